@@ -1,0 +1,54 @@
+//===- abi.h - Contract between generated code and the runtime --*- C -*-===//
+//
+// Generated code is freestanding: it reaches threads, memory and weights only
+// through LlmServices. lib/Target/CPU/LinkRuntime.cpp emits code against these
+// layouts, and a change to them is a change of the bundle format version.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LLM_ABI_H
+#define LLM_ABI_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { LLM_MAX_RANK = 8 };
+
+/// A dense row-major array. A scalar has rank 0, and an i1 takes one byte.
+typedef struct LlmBuffer {
+  void *data;
+  int64_t shape[LLM_MAX_RANK];
+} LlmBuffer;
+
+/// Runs the tasks in [begin, end). Needs up to 512 KiB of stack.
+typedef void (*LlmTask)(void *closure, int64_t begin, int64_t end);
+
+/// Generated code calls these on the thread that entered it, never from a task.
+typedef struct LlmServices {
+  /// Runs each task in [0, count) once, on any threads, and waits for all.
+  /// Neighbouring tasks read neighbouring memory. `count` may be 0.
+  void (*parallelFor)(const struct LlmServices *self, LlmTask task,
+                      void *closure, int64_t count);
+  /// Returns memory aligned to 64 bytes, or fails as `fail` does. What is not
+  /// released belongs to the runtime once the entry point has ended.
+  void *(*allocate)(const struct LlmServices *self, int64_t bytes);
+  void (*release)(const struct LlmServices *self, void *memory);
+  /// Abandons the call and does not return.
+  void (*fail)(const struct LlmServices *self, const char *message);
+  /// The manifest's weights, in order, each aligned to 64 bytes.
+  const void *const *weights;
+} LlmServices;
+
+/// The caller has checked `inputs` against the manifest. Each output points
+/// into an input, a weight, the library or memory from `allocate`.
+typedef void (*LlmEntry)(const LlmServices *services, const LlmBuffer *inputs,
+                         LlmBuffer *outputs);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // LLM_ABI_H
