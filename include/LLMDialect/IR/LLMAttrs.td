@@ -1,0 +1,193 @@
+//===- LLMAttrs.td - Attributes of the llm dialect ---------*- tablegen -*-===//
+
+#ifndef LLMDIALECT_IR_LLMATTRS_TD
+#define LLMDIALECT_IR_LLMATTRS_TD
+
+include "LLMDialect/IR/LLMBase.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+
+class LLM_Attr<string name, string attrMnemonic> : AttrDef<LLM_Dialect, name> {
+  let mnemonic = attrMnemonic;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+class LLM_Enum<string name, string summary, list<I32EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::mlir::llm";
+}
+
+//===----------------------------------------------------------------------===//
+// Quantization
+//===----------------------------------------------------------------------===//
+
+def LLM_QuantRule : LLM_Enum<"QuantRule", "how codes are chosen", [
+  I32EnumCase<"Cast", 0, "cast">,
+  I32EnumCase<"SignedPeak", 1, "signed_peak">,
+  I32EnumCase<"AbsMax", 2, "abs_max">,
+  I32EnumCase<"AbsMaxNarrow", 3, "abs_max_narrow">
+]>;
+
+def LLM_Activations : LLM_Enum<"Activations", "precision of activations", [
+  I32EnumCase<"F32", 0, "f32">,
+  I32EnumCase<"Int8", 1, "int8">
+]>;
+def LLM_ActivationsAttr
+    : EnumAttr<LLM_Dialect, LLM_Activations, "activations">;
+
+def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
+  let summary = "How a matrix is quantized";
+  let description = [{
+    Each row is cut into groups of `group` elements, the last padded with
+    zeros. A group holds one scale and an unsigned code for each element, whose
+    value is `(code - zero_point) * scale`.
+
+    The rule says how `llm.quantize` chooses them. With `Z` the zero point and
+    `peak` the first element of the largest magnitude in the group:
+
+    | Rule | Scale | Code |
+    |---|---|---|
+    | `signed_peak` | `peak / -Z` | `trunc(x * (1 / scale) + Z + 0.5)`, clamped to the element type |
+    | `abs_max` | `abs(peak) / Z` | `round(x * (1 / scale)) + Z`, ties away from zero |
+    | `abs_max_narrow` | `abs(peak) / Z` | `round(x / scale + Z)` within `[0, 2Z]`, ties to even, with `x` and every step rounded to the scale type |
+    | `cast` | none | `x` rounded to the element type, which is a float |
+
+    A scheme with a name prints as that name. These are the same:
+
+    ```mlir
+    #llm.scheme<q4_0>
+    #llm.scheme<element = i4, group = 32, scale = f16, zero_point = 8, rule = signed_peak>
+    ```
+  }];
+  let parameters = (ins
+    "::mlir::Type":$elementType,
+    "int64_t":$groupSize,
+    // Null when the rule is `cast`, whose group size is 1 and zero point 0.
+    "::mlir::Type":$scaleType,
+    "int64_t":$zeroPoint,
+    "::mlir::llm::QuantRule":$rule
+  );
+  let assemblyFormat = ?;
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// The scheme that users call `name`, or null.
+    static SchemeAttr lookup(::mlir::MLIRContext *context,
+                             ::llvm::StringRef name);
+    static ::llvm::SmallVector<::llvm::StringRef> getNames();
+    /// The scheme that keeps each element as a `type`.
+    static SchemeAttr getCast(::mlir::Type type) {
+      return get(type.getContext(), type, 1, {}, 0, QuantRule::Cast);
+    }
+    /// The first of this scheme's names, or empty.
+    ::llvm::StringRef getName() const;
+
+    bool isInteger() const { return getRule() != QuantRule::Cast; }
+    int64_t getBits() const { return getElementType().getIntOrFloatBitWidth(); }
+    int64_t getMaxCode() const {
+      return getRule() == QuantRule::SignedPeak ? (1 << getBits()) - 1
+                                                : 2 * getZeroPoint();
+    }
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Machines
+//===----------------------------------------------------------------------===//
+
+def LLM_MachineAttr : LLM_Attr<"Machine", "machine"> {
+  let summary = "A CPU and its platform, by LLVM's names";
+  let description = [{
+    `features` lists every enabled feature, as in `"+avx,+avx2"`. Others are
+    off, even if the named CPU usually has them.
+  }];
+  let parameters = (ins
+    StringRefParameter<>:$triple,
+    StringRefParameter<>:$cpu,
+    StringRefParameter<>:$features
+  );
+  let extraClassDeclaration = [{
+    /// Whether the feature `name`, given without its sign, is enabled.
+    bool hasFeature(::llvm::StringRef name) const;
+  }];
+}
+
+def LLM_TargetAttr : LLM_Attr<"Target", "target"> {
+  let summary = "The three machines of a compilation";
+  let description = [{
+    `build` is the compiling process, `host` runs the generated CPU code and
+    `device` runs the kernels. `llm-detect-target` sets this attribute on a
+    module as `llm.target`.
+  }];
+  let parameters = (ins
+    "::mlir::llm::MachineAttr":$build,
+    "::mlir::llm::MachineAttr":$host,
+    StringRefParameter<>:$device
+  );
+}
+
+//===----------------------------------------------------------------------===//
+// What a bundle is made from
+//===----------------------------------------------------------------------===//
+
+def LLM_ModelAttr : LLM_Attr<"Model", "model"> {
+  let summary = "What a runtime needs to know to generate text";
+  let description = [{
+    Set as `llm.model` on a function with the signature in docs/bundle.md.
+    `checkpoint` is the folder that has the tokenizer.
+  }];
+  let parameters = (ins
+    StringRefParameter<>:$architecture,
+    "::mlir::StringAttr":$checkpoint,
+    "int64_t":$vocab_size,
+    "int64_t":$max_seq_len,
+    "int64_t":$page_size,
+    "::mlir::DenseI64ArrayAttr":$end_tokens,
+    OptionalParameter<"::mlir::StringAttr">:$quantization,
+    OptionalParameter<"::mlir::StringAttr">:$activations
+  );
+}
+
+def LLM_FileViewAttr : LLM_Attr<"FileView", "file_view"> {
+  let summary = "A strided view of a tensor in a file";
+  let description = [{
+    `stored` is the type of the whole tensor. `offset` and `strides` count its
+    elements.
+  }];
+  let parameters = (ins
+    "::mlir::StringAttr":$file,
+    "::mlir::StringAttr":$tensor,
+    "::mlir::RankedTensorType":$stored,
+    "int64_t":$offset,
+    "::mlir::DenseI64ArrayAttr":$strides
+  );
+}
+
+def LLM_StoredWeightAttr : LLM_Attr<"StoredWeight", "stored_weight"> {
+  let summary = "A weight of a bundle, and where it comes from";
+  let description = [{
+    `source` is a `#llm.file_view` or an elements attribute, with the shape of
+    `type`. It is copied if `type` is a tensor, and goes through `llm.quantize`
+    if `type` is quantized.
+  }];
+  let parameters = (ins
+    "::mlir::StringAttr":$name,
+    "::mlir::Type":$type,
+    "::mlir::Attribute":$source
+  );
+}
+
+def LLM_EntryAttr : LLM_Attr<"Entry", "entry"> {
+  let summary = "A public function as its callers see it";
+  let description = [{
+    `signature` has only tensors and scalars. `mutable_inputs` lists the
+    arguments that a call may overwrite.
+  }];
+  let parameters = (ins
+    "::mlir::StringAttr":$name,
+    "::mlir::FunctionType":$signature,
+    "::mlir::DenseI64ArrayAttr":$mutable_inputs
+  );
+}
+
+#endif // LLMDIALECT_IR_LLMATTRS_TD

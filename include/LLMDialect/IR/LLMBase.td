@@ -1,0 +1,52 @@
+//===- LLMBase.td - The llm dialect ------------------------*- tablegen -*-===//
+
+#ifndef LLMDIALECT_IR_LLMBASE_TD
+#define LLMDIALECT_IR_LLMBASE_TD
+
+include "mlir/IR/OpBase.td"
+
+def LLM_Dialect : Dialect {
+  let name = "llm";
+  let cppNamespace = "::mlir::llm";
+  let summary = "Language-model inference";
+  let description = [{
+    Attention, quantized matmul and the paged KV cache, with value semantics on
+    tensors. The first axis of an activation counts tokens and may be dynamic.
+    Whatever the element types, sums, softmax and norms are computed in `f32`.
+    Elementwise work is left to `linalg`, `arith` and `math`.
+  }];
+
+  let dependentDialects = [
+    "::mlir::arith::ArithDialect",
+    "::mlir::tensor::TensorDialect"
+  ];
+  let discardableAttrs = (ins
+    // On a module.
+    "::mlir::llm::TargetAttr":$target,
+    // On a module: the `#llm.stored_weight`s that a bundle of it holds.
+    "::mlir::ArrayAttr":$weights,
+    // On a function that a runtime can generate text with.
+    "::mlir::llm::ModelAttr":$model,
+    // On a function that a runtime can call.
+    "::mlir::llm::EntryAttr":$entry,
+    // On a function that is the callee of `llm.dispatch`.
+    "::mlir::UnitAttr":$kernel,
+    // On a function whose first two arguments bound a range of independent
+    // tasks, so that a call may be split across threads.
+    "::mlir::UnitAttr":$tasks,
+    // On an op: the tile sizes of its schedule.
+    "::mlir::DenseI64ArrayAttr":$tiles,
+    // On an argument: its position in `llm.weights`.
+    "::mlir::IntegerAttr":$weight_index
+  );
+
+  let hasOperationAttrVerify = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+  let extraClassDeclaration = [{
+    void registerAttributes();
+    void registerTypes();
+  }];
+}
+
+#endif // LLMDIALECT_IR_LLMBASE_TD

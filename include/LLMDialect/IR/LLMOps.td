@@ -1,0 +1,56 @@
+//===- LLMOps.td - Ops of the llm dialect ------------------*- tablegen -*-===//
+
+#ifndef LLMDIALECT_IR_LLMOPS_TD
+#define LLMDIALECT_IR_LLMOPS_TD
+
+include "LLMDialect/IR/LLMTypes.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class LLM_Op<string mnemonic, list<Trait> traits = []>
+    : Op<LLM_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+}
+
+// An op whose result's dynamic sizes follow from its operands.
+class LLM_TensorOp<string mnemonic, list<Trait> traits = []>
+    : LLM_Op<mnemonic, traits # [NoMemoryEffect,
+        DeclareOpInterfaceMethods<ReifyRankedShapedTypeOpInterface,
+                                  ["reifyResultShapes"]>]>;
+
+class LLM_Floats<list<int> ranks> : TensorRankOf<[F32, F16, BF16], ranks>;
+class LLM_Indices<int rank> : TensorRankOf<[I32], [rank]>;
+
+include "LLMDialect/IR/LLMWeightOps.td"
+include "LLMDialect/IR/LLMLayerOps.td"
+include "LLMDialect/IR/LLMAttentionOps.td"
+
+def LLM_DispatchOp : LLM_Op<"dispatch", [AttrSizedOperandSegments,
+    NoMemoryEffect, DeclareOpInterfaceMethods<SymbolUserOpInterface>,
+    TypesMatchWith<"results have the types of the outputs", "outputs",
+                   "results", "$_self">]> {
+  let summary = "Runs a kernel";
+  let description = [{
+    Made by `llm-form-kernels`. The callee takes the inputs and then the
+    outputs. At first it returns the outputs' new values; once it is scheduled
+    it takes buffers, updates them and returns nothing.
+
+    ```mlir
+    %y = llm.dispatch @kernel(%x : tensor<?x8xf32>) outs(%empty : tensor<?x8xf32>)
+    ```
+  }];
+  let arguments = (ins
+    FlatSymbolRefAttr:$callee,
+    Variadic<AnyType>:$inputs,
+    Variadic<AnyType>:$outputs
+  );
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = [{
+    $callee `(` ($inputs^ `:` type($inputs))? `)`
+    `outs` `(` $outputs `:` type($outputs) `)` attr-dict
+  }];
+  let hasVerifier = 0;
+}
+
+#endif // LLMDIALECT_IR_LLMOPS_TD

@@ -1,0 +1,101 @@
+//===- LLMWeightOps.td - Weights and their products --------*- tablegen -*-===//
+
+def LLM_WeightOp : LLM_Op<"weight", [Pure]> {
+  let summary = "A tensor in a file";
+  let description = [{
+    Names a tensor in a safetensors file, by absolute path. The file is not
+    opened until its data is needed, and must then agree with the type.
+
+    ```mlir
+    %w = llm.weight "/models/a.safetensors" "lm_head.weight" : tensor<512x64xbf16>
+    ```
+  }];
+  let arguments = (ins StrAttr:$file, StrAttr:$tensor);
+  let results = (outs AnyStaticShapeTensor:$result);
+  let assemblyFormat = "$file $tensor attr-dict `:` type($result)";
+}
+
+def LLM_QuantizeOp : LLM_Op<"quantize", [Pure]> {
+  let summary = "Quantizes a matrix";
+  let description = [{
+    Applies the rule of the result's scheme to each group. Values and scales
+    too large for their type saturate, and a group of zeros stays zeros.
+
+    ```mlir
+    %q = llm.quantize %w : tensor<512x64xbf16> -> !llm.quantized<512x64, q4_0>
+    ```
+  }];
+  let arguments = (ins LLM_Floats<[2]>:$input);
+  let results = (outs LLM_QuantizedType:$result);
+  let assemblyFormat = [{
+    $input attr-dict `:` type($input) `->` qualified(type($result))
+  }];
+}
+
+def LLM_DequantizeOp : LLM_Op<"dequantize", [Pure]> {
+  let summary = "The values of a quantized matrix";
+  let description = [{
+    `result[n, k] = (code[n, k] - zero_point) * scale[n, k / group]`
+
+    ```mlir
+    %w = llm.dequantize %q : !llm.quantized<512x64, q4_0> -> tensor<512x64xf32>
+    ```
+  }];
+  let arguments = (ins LLM_QuantizedType:$input);
+  let results = (outs LLM_Floats<[2]>:$result);
+  let assemblyFormat = [{
+    $input attr-dict `:` qualified(type($input)) `->` type($result)
+  }];
+  let hasFolder = 1;
+}
+
+def LLM_QuantizedMatmulOp : LLM_TensorOp<"quantized_matmul"> {
+  let summary = "Multiplies activations by a quantized matrix, transposed";
+  let description = [{
+    `result[t, n] = sum over k of input[t, k] * dequantize(weight)[n, k]`
+
+    With `activations = int8`, which needs an integer scheme, each row of the
+    input is first rounded, in the weight's groups, to the nearest multiples of
+    `max(abs(group)) / 127`.
+
+    ```mlir
+    %y = llm.quantized_matmul %x, %q activations = int8
+        : tensor<?x64xf32>, !llm.quantized<512x64, q4_0> -> tensor<?x512xf32>
+    ```
+  }];
+  let arguments = (ins
+    LLM_Floats<[2]>:$input,
+    LLM_QuantizedType:$weight,
+    DefaultValuedAttr<LLM_ActivationsAttr,
+                      "::mlir::llm::Activations::F32">:$activations
+  );
+  let results = (outs LLM_Floats<[2]>:$result);
+  let assemblyFormat = [{
+    $input `,` $weight (`activations` `=` $activations^)? attr-dict `:`
+    type($input) `,` qualified(type($weight)) `->` type($result)
+  }];
+}
+
+def LLM_EmbeddingOp : LLM_TensorOp<"embedding"> {
+  let summary = "Looks rows up in a table";
+  let description = [{
+    `result[t, k] = table[ids[t], k]`
+
+    The table is quantized, or a tensor whose number of rows may be dynamic. An
+    id outside it fails the call.
+
+    ```mlir
+    %x = llm.embedding %q, %ids
+        : !llm.quantized<512x64, q4_0>, tensor<?xi32> -> tensor<?x64xf32>
+    ```
+  }];
+  let arguments = (ins
+    AnyTypeOf<[LLM_Floats<[2]>, LLM_QuantizedType]>:$table,
+    LLM_Indices<1>:$ids
+  );
+  let results = (outs LLM_Floats<[2]>:$result);
+  let assemblyFormat = [{
+    $table `,` $ids attr-dict `:` type($table) `,` type($ids) `->` type($result)
+  }];
+  let hasCanonicalizer = 1;
+}

@@ -1,0 +1,63 @@
+//===- PanelLayout.h - Quantized matrices on CPUs ---------------*- C++ -*-===//
+
+#ifndef LLMDIALECT_NUMERICS_PANELLAYOUT_H
+#define LLMDIALECT_NUMERICS_PANELLAYOUT_H
+
+#include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Numerics/Expr.h"
+
+namespace mlir::llm {
+
+/// A quantized matrix as bytes: panels of 16 rows, one after another, the last
+/// padded with zeros. Vector lanes run across the rows of a panel, and a matmul
+/// reads the whole matrix as one sequential stream.
+///
+/// A panel is a run of blocks, one for each group. With a float scheme a block
+/// is the 16 elements of a column. With an integer scheme it is some 32-bit
+/// words for each row, as `[words, 16]`, and then the 16 scales.
+///
+/// Four consecutive codes make a quad, one code in each byte of a word, which
+/// is what integer dot products take. Each byte position is a stream of bits
+/// through the words, in which quad `q` starts at bit `q * bits`.
+struct PanelLayout {
+  static constexpr int64_t kRows = 16;
+
+  explicit PanelLayout(QuantizedType type)
+      : type(type), scheme(type.getScheme()) {}
+
+  int64_t getQuads() const { return scheme.getGroupSize() / 4; }
+  int64_t getWords() const {
+    return llvm::divideCeil(getQuads() * scheme.getBits(), 8);
+  }
+  /// Offsets in a block.
+  static int64_t getWordOffset(int64_t word) { return word * kRows * 4; }
+  int64_t getScaleOffset() const { return getWordOffset(getWords()); }
+
+  /// The type of the floats that the matrix holds.
+  Type getFloatType() const {
+    return scheme.isInteger() ? scheme.getScaleType() : scheme.getElementType();
+  }
+  int64_t getBlockBytes() const {
+    return getScaleOffset() +
+           kRows * getFloatType().getIntOrFloatBitWidth() / 8;
+  }
+  int64_t getPanelBytes() const {
+    return getBlockBytes() * type.getGroupsPerRow();
+  }
+  int64_t getPanels() const { return llvm::divideCeil(type.getRows(), kRows); }
+  int64_t getBytes() const { return getPanels() * getPanelBytes(); }
+  RankedTensorType getStorageType() const;
+
+  /// The words that hold a group's codes. All are i32.
+  SmallVector<Expr> packCodes(ArrayRef<Expr> codes) const;
+  /// Quad `quad` of a group, and its code `index`. `getWord` loads a word.
+  Expr unpackQuad(int64_t quad, function_ref<Expr(int64_t)> getWord) const;
+  Expr unpackCode(int64_t index, function_ref<Expr(int64_t)> getWord) const;
+
+  QuantizedType type;
+  SchemeAttr scheme;
+};
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_NUMERICS_PANELLAYOUT_H

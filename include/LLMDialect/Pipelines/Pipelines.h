@@ -1,0 +1,26 @@
+//===- Pipelines.h - Pipelines, and registration ----------------*- C++ -*-===//
+
+#ifndef LLMDIALECT_PIPELINES_PIPELINES_H
+#define LLMDIALECT_PIPELINES_PIPELINES_H
+
+namespace mlir {
+class DialectRegistry;
+class OpPassManager;
+} // namespace mlir
+
+namespace mlir::llm {
+
+/// Adds `llm-lower-to-cpu`, which ends in the LLVM dialect. A module without
+/// `llm.target` is compiled for this process's machine.
+void buildLowerToCPUPipeline(OpPassManager &pm);
+
+/// Registers the llm dialect, and the upstream dialects and interface models
+/// that the pipelines need.
+void registerDialects(DialectRegistry &registry);
+
+/// Registers every pass and pipeline of this project by name.
+void registerPasses();
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_PIPELINES_PIPELINES_H

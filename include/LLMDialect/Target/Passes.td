@@ -1,0 +1,79 @@
+//===- Passes.td - Passes that know a target ---------------*- tablegen -*-===//
+
+#ifndef LLMDIALECT_TARGET_PASSES_TD
+#define LLMDIALECT_TARGET_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def DetectTargetPass : Pass<"llm-detect-target", "::mlir::ModuleOp"> {
+  let summary = "Record the build host, the deployment host and the device";
+  let options = [
+    Option<"target", "target", "std::string", [{"host"}],
+           "Where CPU code runs: host, or an LLVM triple">,
+    Option<"cpu", "cpu", "std::string", [{""}],
+           "An LLVM CPU name or native; by default the real CPU for host and "
+           "the platform's baseline otherwise">,
+    Option<"device", "device", "std::string", [{"cpu"}],
+           "What runs the kernels">,
+    Option<"keepExisting", "keep-existing", "bool", "false",
+           "Leave a module that already has a target as it is">
+  ];
+  let dependentDialects = ["::mlir::llm::LLMDialect"];
+}
+
+def BufferizePass : Pass<"llm-bufferize", "::mlir::ModuleOp"> {
+  let summary = "Turn tensors into dense buffers";
+  let description = [{
+    Records each public function's signature as `llm.entry`, then runs one-shot
+    bufferization. Of a public function's arguments, only those marked
+    `bufferization.writable` may be overwritten.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::bufferization::BufferizationDialect",
+                           "::mlir::func::FuncDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::memref::MemRefDialect"];
+}
+
+def PlanMemoryPass : Pass<"llm-plan-memory", "::mlir::ModuleOp"> {
+  let summary = "Place temporary buffers in shared workspaces";
+  let description = [{
+    The buffers of a block whose sizes are multiples of the same dynamic sizes
+    become views of one allocation. Those that are never live together overlap,
+    so a model's workspace does not grow with its depth.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::memref::MemRefDialect"];
+}
+
+def OutlineTasksPass : Pass<"llm-outline-tasks", "::mlir::ModuleOp"> {
+  let summary = "Outline parallel loops for the runtime's threads";
+  let description = [{
+    Each outermost `scf.parallel` becomes a call to an `llm.tasks` function,
+    unless its body needs the runtime itself.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::arith::ArithDialect",
+                           "::mlir::func::FuncDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def ExpandMathPass : Pass<"llm-expand-math", "::mlir::ModuleOp"> {
+  let summary = "Expand the arithmetic for which LLVM would call a library";
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::LLVM::LLVMDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def ConvertToLLVMPass : Pass<"llm-convert-to-llvm", "::mlir::ModuleOp"> {
+  let summary = "Convert to the LLVM dialect, against the runtime's interface";
+  let description = [{
+    Allocations, assertions and calls of `llm.tasks` functions go through the
+    `LlmServices` of `llm/abi.h`, and each `llm.entry` function gets an
+    `LlmEntry` wrapper.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
+#endif // LLMDIALECT_TARGET_PASSES_TD

@@ -1,0 +1,79 @@
+//===- Passes.td - Passes from llm to llm ------------------*- tablegen -*-===//
+
+#ifndef LLMDIALECT_TRANSFORMS_PASSES_TD
+#define LLMDIALECT_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def QuantizeWeightsPass : Pass<"llm-quantize-weights", "::mlir::ModuleOp"> {
+  let summary = "Quantize the weights of matmuls and embeddings";
+  let description = [{
+    Rewrites `linalg.matmul` by a weight or a constant to
+    `llm.quantized_matmul` by `llm.quantize` of it, and does the same for the
+    token embedding. No data is touched until a bundle is emitted.
+  }];
+  let options = [
+    Option<"scheme", "scheme", "std::string", [{"q4"}],
+           "The name of the scheme">,
+    Option<"activations", "activations", "std::string", [{""}],
+           "f32 or int8; by default int8 for integer schemes">,
+    Option<"kvDtype", "kv-dtype", "std::string", [{""}],
+           "f16 or f32. By default an imported model's cache is f16, or f32 "
+           "with q0f32, and any other cache keeps its type">
+  ];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::linalg::LinalgDialect"];
+}
+
+def InsertChecksPass : Pass<"llm-insert-checks", "::mlir::ModuleOp"> {
+  let summary = "Assert the sizes and indices that are known only at run time";
+  let description = [{
+    Puts a `cf.assert` before each `llm` and `linalg` op for every dynamic size
+    that must equal another, and for token ids, positions and pages. Ops that
+    share their operands share their checks. Lowerings assume these facts.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def NormalizeOpsPass : Pass<"llm-normalize-ops", "::mlir::ModuleOp"> {
+  let summary = "Bring ops into the few forms that have schedules";
+  let description = [{
+    Keeps every result as it is. A `linalg.matmul` with a static right side
+    becomes an `llm.quantized_matmul` in that side's own float type, attention
+    over plain keys and values goes through a cache, and other `linalg` ops
+    become `linalg.generic`, fused where they are elementwise.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::affine::AffineDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect"];
+}
+
+def HoistWeightsPass : Pass<"llm-hoist-weights", "::mlir::ModuleOp"> {
+  let summary = "Move weight-only work out of the functions that run";
+  let description = [{
+    Each weight, with the transposes, slices and `llm.quantize` applied to it,
+    becomes a `#llm.stored_weight` in the module's `llm.weights` and an
+    argument of the function. Functions that use weights must have no callers.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect"];
+}
+
+def FormKernelsPass : Pass<"llm-form-kernels", "::mlir::ModuleOp"> {
+  let summary = "Fuse ops into kernels, and share equal kernels";
+  let description = [{
+    Outlines groups of ops into functions that `llm.dispatch` runs:
+
+    - the matmuls that share an input, with the ops that compute that input a
+      token at a time and the elementwise ops that consume their results;
+    - a cache update or any other op on a token at a time, with such producers;
+    - an attention, a quantization or an elementwise op.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::affine::AffineDialect",
+                           "::mlir::func::FuncDialect"];
+}
+
+#endif // LLMDIALECT_TRANSFORMS_PASSES_TD

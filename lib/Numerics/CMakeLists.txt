@@ -1,0 +1,5 @@
+llm_dialect_library(LLMNumerics
+  Expr.cpp
+  Formulas.cpp
+  PanelLayout.cpp
+  LINK LLMIR)

@@ -1,0 +1,152 @@
+//===- Formulas.cpp - What the ops compute --------------------------------===//
+
+#include "LLMDialect/Numerics/Formulas.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+//===----------------------------------------------------------------------===//
+// Quantization
+//===----------------------------------------------------------------------===//
+
+Expr llm::saturate(Expr value, Type type) {
+  if (value.getElementType() == type)
+    return value;
+  double largest =
+      APFloat::getLargest(cast<FloatType>(type).getFloatSemantics())
+          .convertToDouble();
+  return clamp(value.toF32(), -largest, largest).to(type);
+}
+
+Expr llm::updatePeak(Expr peak, Expr element) {
+  return select(magnitude(element) > magnitude(peak), element, peak);
+}
+
+/// Rounds as arithmetic in the scale type does.
+static Expr narrow(SchemeAttr scheme, Expr value) {
+  return saturate(value, scheme.getScaleType()).toF32();
+}
+
+/// The scale before it is rounded for storage.
+static Expr computeWideScale(SchemeAttr scheme, Expr peak) {
+  int64_t zero = scheme.getZeroPoint();
+  if (scheme.getRule() == QuantRule::SignedPeak)
+    return peak / -zero;
+  if (scheme.getRule() == QuantRule::AbsMaxNarrow)
+    peak = narrow(scheme, peak);
+  return magnitude(peak) / zero;
+}
+
+/// `1 / scale`, or zero where that is not finite.
+static Expr invert(Expr scale) {
+  Expr inverse = 1 / scale;
+  return select(magnitude(inverse) <= std::numeric_limits<float>::max(),
+                inverse, 0);
+}
+
+Expr llm::computeScale(SchemeAttr scheme, Expr peak) {
+  return saturate(computeWideScale(scheme, peak), scheme.getScaleType());
+}
+
+Expr llm::computeCode(SchemeAttr scheme, Expr element, Expr peak) {
+  auto zero = static_cast<double>(scheme.getZeroPoint());
+  Expr scale = computeWideScale(scheme, peak);
+  Expr code;
+  if (scheme.getRule() == QuantRule::SignedPeak) {
+    code = element * invert(scale) + (zero + 0.5);
+  } else if (scheme.getRule() == QuantRule::AbsMax) {
+    code = (element * invert(scale)).apply<math::RoundOp>() + zero;
+  } else {
+    scale = narrow(scheme, scale);
+    Expr ratio = select(scale > 0, narrow(scheme, element) / scale, 0);
+    code =
+        narrow(scheme, narrow(scheme, ratio) + zero).apply<math::RoundEvenOp>();
+  }
+  // In this order a NaN becomes a code too, not poison.
+  return minimum(maximum(code, 0), scheme.getMaxCode())
+      .to(element.getBuilder().getI32Type());
+}
+
+Expr llm::centerCode(SchemeAttr scheme, Expr code) {
+  return (code - scheme.getZeroPoint()).toF32();
+}
+
+Expr llm::dequantize(SchemeAttr scheme, Expr code, Expr scale) {
+  return centerCode(scheme, code) * scale.toF32();
+}
+
+Expr llm::computeActivationScale(Expr absMax) {
+  return absMax / kMaxActivation;
+}
+
+Expr llm::computeActivationCode(Expr element, Expr absMax) {
+  // Adding 1.5 * 2^23 rounds to the nearest integer and leaves that in the low
+  // bits. Unlike a conversion this is defined for NaN, which the scale carries.
+  constexpr double kShifter = 0x1.8p23;
+  Type i32 = element.getBuilder().getI32Type();
+  Expr shifted = element * invert(computeActivationScale(absMax)) + kShifter;
+  return shifted.bitcast(i32) - shifted.like(kShifter).bitcast(i32);
+}
+
+//===----------------------------------------------------------------------===//
+// Norms and rope
+//===----------------------------------------------------------------------===//
+
+Expr llm::computeNormFactor(Expr sum, int64_t count, float epsilon) {
+  return 1 / (sum / count + epsilon).apply<math::SqrtOp>();
+}
+
+Rotation::Rotation(Expr position, Expr frequency) {
+  Expr angle = position.toF32() * frequency;
+  cos = angle.apply<math::CosOp>();
+  sin = angle.apply<math::SinOp>();
+}
+
+std::pair<Expr, Expr> Rotation::apply(Expr first, Expr second) const {
+  return {first * cos - second * sin, second * cos + first * sin};
+}
+
+//===----------------------------------------------------------------------===//
+// Attention
+//===----------------------------------------------------------------------===//
+
+Expr llm::computeScore(AttentionOp op, Expr dot) {
+  std::optional<APFloat> softCap = op.getSoftCap();
+  if (!softCap)
+    return dot * op.getScoreScale();
+  float cap = softCap->convertToFloat();
+  return (dot * (op.getScoreScale() / cap)).apply<math::TanhOp>() * cap;
+}
+
+Expr llm::getFirstVisibleKey(AttentionOp op, Expr position) {
+  if (std::optional<uint32_t> window = op.getWindow())
+    return maximum(position - (*window - 1), 0);
+  return position.like(0);
+}
+
+Expr llm::isKeyVisible(AttentionOp op, Expr position, Expr key) {
+  Expr visible = key <= position;
+  if (op.getWindow())
+    return visible & (key >= getFirstVisibleKey(op, position));
+  return visible;
+}
+
+Expr llm::computeSoftmaxWeight(Expr score, Expr max) {
+  return (score - max).apply<math::ExpOp>();
+}
+
+Expr llm::finishSoftmax(Expr weighted, Expr sum) {
+  return weighted * select(equal(sum, 0), 0, 1 / sum);
+}
+
+//===----------------------------------------------------------------------===//
+// Pages
+//===----------------------------------------------------------------------===//
+
+RankedTensorType PageLayout::getStorageType() const {
+  return RankedTensorType::get({ShapedType::kDynamic, type.getNumHeads(), 2,
+                                type.getPageSize() * type.getHeadSize()},
+                               type.getElementType());
+}

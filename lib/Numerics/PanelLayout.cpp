@@ -1,0 +1,49 @@
+//===- PanelLayout.cpp - Quantized matrices on CPUs -----------------------===//
+
+#include "LLMDialect/Numerics/PanelLayout.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+/// The low `bits` bits of each byte of a word.
+static int32_t getByteMask(int64_t bits) {
+  return static_cast<int32_t>(((1U << bits) - 1) * 0x01010101U);
+}
+
+RankedTensorType PanelLayout::getStorageType() const {
+  return RankedTensorType::get(getBytes(),
+                               IntegerType::get(type.getContext(), 8));
+}
+
+SmallVector<Expr> PanelLayout::packCodes(ArrayRef<Expr> codes) const {
+  int64_t bits = scheme.getBits();
+  SmallVector<Expr> words(getWords(), codes.front().like(0));
+  for (int64_t quad = 0; quad < getQuads(); ++quad) {
+    Expr bytes = codes[4 * quad];
+    for (int64_t byte = 1; byte < 4; ++byte)
+      bytes = bytes | (codes[4 * quad + byte] << 8 * byte);
+
+    auto [word, shift] = std::div(quad * bits, int64_t{8});
+    int64_t fitting = std::min(bits, 8 - shift);
+    words[word] = words[word] | ((bytes & getByteMask(fitting)) << shift);
+    if (fitting < bits)
+      words[word + 1] = (bytes >> fitting) & getByteMask(bits - fitting);
+  }
+  return words;
+}
+
+Expr PanelLayout::unpackQuad(int64_t quad,
+                             function_ref<Expr(int64_t)> getWord) const {
+  int64_t bits = scheme.getBits();
+  auto [word, shift] = std::div(quad * bits, int64_t{8});
+  int64_t fitting = std::min(bits, 8 - shift);
+  Expr bytes = (getWord(word) >> shift) & getByteMask(fitting);
+  if (fitting == bits)
+    return bytes;
+  return bytes | ((getWord(word + 1) & getByteMask(bits - fitting)) << fitting);
+}
+
+Expr PanelLayout::unpackCode(int64_t index,
+                             function_ref<Expr(int64_t)> getWord) const {
+  return (unpackQuad(index / 4, getWord) >> 8 * (index % 4)) & 0xFF;
+}
