@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -11,6 +12,8 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("LLM_DIALECT_BIN", ROOT / "build" / "bin")).resolve()
 PATHS = ["tuned", "linalg"]
+LLMC = [sys.executable, "-m", "llm_dialect"]
+LLMC_ENV = {"PYTHONPATH": str(ROOT / "python"), "LLM_DIALECT_BIN": str(BIN)}
 
 
 def run(command, *, status=0, stdin=None, env=None):
@@ -34,6 +37,11 @@ def run(command, *, status=0, stdin=None, env=None):
 def tool(name, *args, **options):
     """Runs a native tool. Takes the options of `run`."""
     return run([BIN / name, *args], **options)
+
+
+def llmc(*args, env=None, **options):
+    """Runs this checkout's llmc. Takes the options of `run`."""
+    return run([*LLMC, *args], env=LLMC_ENV | (env or {}), **options)
 
 
 def compile_mlir(source, bundle, *, path="tuned", cpu=None, passes=()):

@@ -1,0 +1,88 @@
+"""The command line of llmc."""
+
+import argparse
+import math
+from collections.abc import Callable
+
+DEFAULT_MAX_TOKENS = 512
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Options that are not given are absent from the result, so defaults stay with their users."""
+    parser = argparse.ArgumentParser(prog="llmc", description="Compile and run language models.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=summary, argument_default=argparse.SUPPRESS
+        )
+
+    model = "a checkpoint folder or a name on the Hugging Face hub"
+    sub = command("compile", "Compile a model into a bundle.")
+    sub.add_argument("model", metavar="MODEL", help=model)
+    sub.add_argument("-o", "--output", required=True, metavar="BUNDLE", help="the folder to write")
+    sub.add_argument("--no-weights", action="store_true", help="code only, from config.json alone")
+    _add_compile_options(sub)
+
+    sub = command("run", "Print a model's answer to a prompt.")
+    sub.add_argument("model", metavar="MODEL_OR_BUNDLE", help=f"a bundle, {model}")
+    sub.add_argument("--prompt", required=True, type=_text, metavar="TEXT", help="what to answer")
+    sub.add_argument("--raw", action="store_true", default=False, help="skip the chat template")
+    _add_sampling_options(sub)
+    _add_compile_options(sub)
+
+    sub = command("inspect", "Describe a bundle.")
+    sub.add_argument("model", metavar="MODEL_OR_BUNDLE", help=f"a bundle, {model}")
+    sub.add_argument("--json", action="store_true", default=False, help="print the manifest")
+    _add_compile_options(sub)
+
+    sub = command("targets", "List this machine's CPU and what can be compiled for.")
+    sub.add_argument("--json", action="store_true", default=False, help="print one JSON object")
+    return parser
+
+
+def _add_compile_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("compiling").add_argument
+    add("--quantization", metavar="Q", help="a scheme from `llmc targets` (default: q4)")
+    add("--target", metavar="T", help="where CPU code runs (default: host)")
+    add("--cpu", metavar="C", help="an LLVM CPU name, or native (default: the host's own)")
+    add("--device", metavar="D", help="what runs the kernels (default: cpu)")
+    add("--max-seq-len", type=_COUNT, metavar="N", help="longest sequence (default: the model's)")
+    add("--kv-dtype", metavar="{f16,f32}", help="the cache's type (default: f16; f32 for q0f32)")
+    add("--activations", choices=["f32", "int8"], help="default: int8 for integer schemes")
+
+
+def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("generating").add_argument
+    temperature = _number(float, lambda t: 0 <= t < math.inf, "a number of 0 or more")
+    top_k = _number(int, lambda k: 0 <= k < 2**31, "a whole number from 0 to 2^31 - 1")
+    top_p = _number(float, lambda p: 0 < p <= 1, "a number above 0 and at most 1")
+    seed = _number(int, lambda s: 0 <= s < 2**64, "a whole number from 0 to 2^64 - 1")
+    add("--max-tokens", type=_COUNT, metavar="N", help=f"default: {DEFAULT_MAX_TOKENS}")
+    add("--temperature", type=temperature, metavar="T", help="default: 0, the likeliest token")
+    add("--top-k", type=top_k, metavar="K", help="sample among the K likeliest tokens; 0 is all")
+    add("--top-p", type=top_p, metavar="P", help="sample among the likeliest that add up to P")
+    add("--seed", type=seed, metavar="S", help="the same seed gives the same text")
+    add("--threads", type=_COUNT, metavar="N", help="default: the cores this process may use")
+
+
+def _number(
+    kind: Callable[[str], float], valid: Callable[[float], bool], expected: str
+) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not valid(value := kind(text)):
+            raise argparse.ArgumentTypeError(f"expected {expected}, got {text}")
+        return value
+
+    return number
+
+
+_COUNT = _number(int, lambda n: 0 < n < 2**31, "a whole number from 1 to 2^31 - 1")
+
+
+def _text(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise argparse.ArgumentTypeError("the text is not valid UTF-8") from error
+    return text

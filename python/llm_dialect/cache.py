@@ -1,0 +1,62 @@
+"""Keeps compiled bundles between runs.
+
+A slot is one checkpoint folder, compiled one way on one CPU by one installation. It holds a single
+bundle, named after the state of the files that made it, so a stale bundle is never found and
+is deleted when its successor is built.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+from llm_dialect import native
+from llm_dialect.checkpoint import weight_files
+from llm_dialect.compiler import Options, compile_checkpoint
+from llm_dialect.support import Error
+
+
+def cached_bundle(checkpoint: Path, options: Options) -> Path:
+    """The bundle of `checkpoint`, compiled now unless an up-to-date one exists."""
+    tools = [native.find("llm-opt"), native.find("llm-translate")]
+    slot = _root() / _digest(checkpoint, asdict(options), native.describe_host(), tools)
+    # The version is that of the shared LLVM, which can change under the tools.
+    compiler = native.run("llm-opt", "--version"), options.passes()
+
+    def state() -> str:
+        weights = (checkpoint / name for name in weight_files(checkpoint))
+        files = sorted({*checkpoint.iterdir(), *weights, *tools})
+        return _digest(compiler, [_identity(file) for file in files if file.is_file()])
+
+    slot.mkdir(parents=True, exist_ok=True)
+    with (slot / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        bundle = slot / state()
+        if not (bundle / "manifest.json").is_file():
+            for stale in filter(Path.is_dir, slot.iterdir()):
+                shutil.rmtree(stale)
+            compile_checkpoint(checkpoint, bundle, options)
+            if state() != bundle.name:
+                shutil.rmtree(bundle)
+                raise Error(f"{checkpoint} or the compiler changed while compiling; try again")
+    return bundle
+
+
+def _root() -> Path:
+    if folder := os.environ.get("LLM_DIALECT_CACHE"):
+        return Path(folder)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "llm-dialect")
+
+
+def _identity(file: Path) -> tuple[object, ...]:
+    # Hashing gigabytes would cost more than compiling them. Every write moves ctime, even one
+    # that keeps the size and puts mtime back.
+    status = file.stat()
+    return file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()[:32]

@@ -1,0 +1,119 @@
+"""The llmc command."""
+
+import json
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from llm_dialect import checkpoint, native
+from llm_dialect.arguments import DEFAULT_MAX_TOKENS, make_parser
+from llm_dialect.bundle import Bundle, Sampling, is_bundle
+from llm_dialect.cache import cached_bundle
+from llm_dialect.compiler import PIPELINES, Options, compile_checkpoint
+from llm_dialect.support import Error, note
+
+
+def main() -> int:
+    args = make_parser().parse_args()
+    commands = {"compile": _compile, "run": _run, "inspect": _inspect, "targets": _targets}
+    # Unwinding stops the native tool, which the default action would leave running.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        commands[args.command](args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (Error, OSError) as error:
+        note(f"llmc: error: {error}".rstrip())
+        return 1
+    return 0
+
+
+def _compile(args: Namespace) -> None:
+    options = Options(**_given(args, Options))
+    folder = checkpoint.locate(args.model, weights=not options.no_weights)
+    compile_checkpoint(folder, Path(args.output), options)
+    note(f"Wrote {args.output}")
+
+
+def _run(args: Namespace) -> None:
+    from llm_dialect.tokenizer import Tokenizer
+
+    folder, options = _locate(args)
+    tokenizer = Tokenizer(folder)
+    raw = args.raw or not tokenizer.has_template
+    prompt = tokenizer.encode(args.prompt) if raw else tokenizer.encode_chat(args.prompt)
+    if not prompt:
+        raise Error("--prompt is empty, and this model has no start token to continue from")
+    sampling = Sampling(**{"max_tokens": DEFAULT_MAX_TOKENS} | _given(args, Sampling))
+    with _open(folder, options).generate(
+        prompt, sampling, stop=tokenizer.end_token, vocab_limit=tokenizer.size
+    ) as ids:
+        answer = ids if "max_tokens" in args else _noting_the_default_limit(ids)
+        # Raw text continues the prompt, so its first space belongs to it.
+        for text in tokenizer.decode(answer, after=prompt if raw else ()):
+            sys.stdout.buffer.write(text.encode())
+            sys.stdout.buffer.flush()
+    print()
+
+
+def _inspect(args: Namespace) -> None:
+    bundle = _open(*_locate(args))
+    facts = bundle.describe()
+    print(json.dumps(bundle.manifest, indent=2) if args.json else _table(facts))
+
+
+def _targets(args: Namespace) -> None:
+    host = native.describe_host() | {"devices": list(PIPELINES)}
+    facts = {
+        "Host": f"{host['triple']} ({host['cpu']})",
+        "CPU features": host["features"],
+        "--target": host["targets"],
+        "--device": host["devices"],
+        "--quantization": host["schemes"],
+    }
+    print(json.dumps(host, indent=2) if args.json else _table(facts))
+
+
+def _locate(args: Namespace) -> tuple[Path, Options | None]:
+    """A bundle's folder, or a checkpoint's with the options to compile it with."""
+    given = _given(args, Options)
+    if not is_bundle(Path(args.model)):
+        options = Options(**given)
+        return checkpoint.locate(args.model), options
+    if given:
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
+        raise Error(f"{flags} cannot change {args.model}, which is already compiled")
+    return Path(args.model), None
+
+
+def _open(folder: Path, options: Options | None) -> Bundle:
+    return Bundle(cached_bundle(folder, options) if options else folder)
+
+
+def _given(args: Namespace, kind: type[Options | Sampling]) -> dict[str, Any]:
+    return {field.name: getattr(args, field.name) for field in fields(kind) if field.name in args}
+
+
+def _noting_the_default_limit(ids: Iterable[int]) -> Iterator[int]:
+    for count, token in enumerate(ids, 1):
+        yield token
+        if count == DEFAULT_MAX_TOKENS:
+            note(f"\nStopped after {count} tokens; --max-tokens allows more")
+
+
+def _table(facts: Mapping[str, object]) -> str:
+    width = max(map(len, facts))
+    return "\n".join(
+        f"{label:{width}}  {' '.join(map(str, value)) if isinstance(value, list) else value}"
+        for label, value in facts.items()
+    )

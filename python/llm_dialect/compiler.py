@@ -1,0 +1,82 @@
+"""Compiles a checkpoint into a bundle."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from llm_dialect import native
+from llm_dialect.support import Error, note
+
+PIPELINES = {"cpu": "--llm-lower-to-cpu"}
+KV_DTYPES = ["f16", "f32"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to compile. `None` leaves the choice to the compiler."""
+
+    quantization: str = "q4"
+    target: str = "host"
+    cpu: str | None = None
+    device: str = "cpu"
+    max_seq_len: int | None = None
+    kv_dtype: str | None = None
+    activations: str | None = None
+    no_weights: bool = False
+
+    def __post_init__(self) -> None:
+        # These checks come before a download that may take an hour.
+        _require("device", self.device, list(PIPELINES))
+        _require("kv-dtype", self.kv_dtype, KV_DTYPES)
+        _require("quantization", self.quantization, native.describe_host()["schemes"])
+        # MLIR splits pass options at spaces, and gives quotes and braces a meaning.
+        for name in ("target", "cpu", "activations"):
+            value = getattr(self, name)
+            if value is not None and not re.fullmatch(r"[\w.+-]+", value, re.ASCII):
+                raise Error(f"--{name} {value!r} is not a valid name")
+
+    def passes(self) -> list[str]:
+        """The arguments of llm-opt."""
+        return [
+            _pass("llm-detect-target", target=self.target, cpu=self.cpu, device=self.device),
+            _pass(
+                "llm-quantize-weights",
+                scheme=self.quantization,
+                activations=self.activations,
+                kv_dtype=self.kv_dtype,
+            ),
+            PIPELINES[self.device],
+        ]
+
+
+def compile_checkpoint(checkpoint: Path, bundle: Path, options: Options) -> None:
+    """Replaces `bundle` only once the new one is complete."""
+    from tqdm import tqdm
+
+    note(f"Compiling for {options.target} ({options.device}) with {options.quantization}")
+    weights = ["--no-weights"] if options.no_weights else []
+    length = [] if options.max_seq_len is None else [f"--max-seq-len={options.max_seq_len}"]
+    source = str(checkpoint.absolute())
+    module = native.run("llm-translate", "--import-model", source, *length, *weights, "-o", "-")
+    module = native.run(
+        "llm-opt", "--mlir-print-op-on-diagnostic=false", *options.passes(), stdin=module
+    )
+    emit = ["--emit-bundle", "-", "--progress", *weights, "-o", str(bundle.absolute())]
+    with (
+        native.stream("llm-translate", *emit, stdin=module) as lines,
+        tqdm(desc="Writing weights", unit="B", unit_scale=True, leave=False, disable=None) as bar,
+    ):
+        for line in lines:
+            _, done, total = line.split()
+            bar.total = int(total)
+            bar.update(int(done) - bar.n)
+
+
+def _require(option: str, value: str | None, supported: list[str]) -> None:
+    if value is not None and value not in supported:
+        raise Error(f"--{option} {value} is not supported; choose from {', '.join(supported)}")
+
+
+def _pass(name: str, **options: str | None) -> str:
+    words = (f"{key.replace('_', '-')}={value}" for key, value in options.items() if value)
+    return f"--{name}={' '.join(words)}"

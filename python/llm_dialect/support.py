@@ -1,0 +1,37 @@
+"""Errors, messages and the reading of small files."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+MAX_TEXT_BYTES = 256 << 20
+
+
+class Error(Exception):
+    """A failure whose message is all that the user needs."""
+
+
+def note(message: str) -> None:
+    """Tells the user of progress. Standard output is for results alone."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def read_text(file: Path) -> str:
+    if file.stat().st_size > MAX_TEXT_BYTES:
+        raise Error(f"{file} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Error(f"{file} is not UTF-8 text: {error}") from error
+
+
+def read_object(file: Path) -> dict[str, Any]:
+    """Reads a file that holds one JSON object."""
+    try:
+        value = json.loads(read_text(file))
+    except (ValueError, RecursionError) as error:
+        raise Error(f"{file} is not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise Error(f"{file} does not hold a JSON object")
+    return value

@@ -1,0 +1,120 @@
+"""Turns prompts into token ids, and sampled ids into text."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+from tokenizers import normalizers
+from tokenizers.decoders import DecodeStream
+
+from llm_dialect import chat_template
+from llm_dialect.support import Error, read_object, read_text
+
+# A noncharacter. Inside a control token's spelling it hides the token from the matcher, which
+# runs before the normalizer that removes it again.
+_BREAK = "\ufdd0"
+
+
+class Tokenizer:
+    """The tokenizer of a checkpoint or a bundle."""
+
+    def __init__(self, folder: Path) -> None:
+        file = folder / "tokenizer.json"
+        if not file.is_file():
+            raise Error(f"{folder} has no tokenizer.json, which is needed to run on text")
+        text = read_text(file)
+        try:
+            self._tokenizer = tokenizers.Tokenizer.from_str(text)
+        except Exception as error:  # The library raises nothing narrower.
+            raise Error(f"{file} is not a valid tokenizer: {error}") from error
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._folder = folder
+        config = _read_optional(folder / "tokenizer_config.json")
+        self._template = _find_template(folder, config)
+        if "added_tokens_decoder" not in config:
+            config |= _read_optional(folder / "special_tokens_map.json")
+        self._special_tokens = _find_special_tokens(config)
+
+    @property
+    def size(self) -> int:
+        return self._tokenizer.get_vocab_size()
+
+    @property
+    def end_token(self) -> int | None:
+        text = self._special_tokens.get("eos_token")
+        return self._tokenizer.token_to_id(text) if text else None
+
+    @property
+    def has_template(self) -> bool:
+        return self._template is not None
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of `text` as it stands, after the start token if the model has one."""
+        return self._tokenizer.encode(text).ids
+
+    def encode_chat(self, prompt: str) -> list[int]:
+        """The ids of a conversation that awaits the answer to `prompt`."""
+        assert self._template is not None
+        prompt = self._hide_control_tokens(prompt)
+        try:
+            text = chat_template.render(self._template, prompt, self._special_tokens)
+            # The template writes the start token itself.
+            return self._tokenizer.encode(text, add_special_tokens=False).ids
+        except Exception as error:  # A template can raise whatever Python can.
+            raise Error(
+                f"the chat template of {self._folder} failed: {error}; --raw skips it"
+            ) from error
+
+    def decode(self, ids: Iterable[int], *, after: Sequence[int] = ()) -> Iterator[str]:
+        """Gives the text that `ids` add to the ids in `after`, in whole characters."""
+        stream = DecodeStream(list(after), skip_special_tokens=True)
+        for token in ids:
+            try:
+                text = stream.step(self._tokenizer, token)
+            except Exception as error:  # The library raises nothing narrower.
+                raise Error(f"the model's output is not valid text: {error}") from error
+            if text:
+                yield text
+
+    def _hide_control_tokens(self, prompt: str) -> str:
+        """Keeps a prompt that spells a control token from ending its own turn."""
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        spelled = [token.content for token in added if token.special and token.content in prompt]
+        if not spelled:
+            return prompt
+        steps = [normalizers.Replace(_BREAK, ""), self._tokenizer.normalizer]
+        self._tokenizer.normalizer = normalizers.Sequence([s for s in steps if s is not None])
+        starts = "|".join(map(re.escape, spelled))
+        return re.sub(f"(?={starts})(.)", rf"\1{_BREAK}", prompt, flags=re.DOTALL)
+
+
+def _read_optional(file: Path) -> dict[str, Any]:
+    return read_object(file) if file.exists() else {}
+
+
+def _find_template(folder: Path, config: dict[str, Any]) -> str | None:
+    if (file := folder / "chat_template.jinja").exists():
+        return read_text(file)
+    template = config.get("chat_template")
+    if template is None or isinstance(template, str):
+        return template or None
+    for entry in template if isinstance(template, list) else []:
+        match entry:
+            case {"name": "default", "template": str(text)}:
+                return text
+    raise Error(
+        f"{folder / 'tokenizer_config.json'}: 'chat_template' must be a string, "
+        "or a list with a template named 'default'"
+    )
+
+
+def _find_special_tokens(config: dict[str, Any]) -> dict[str, str]:
+    tokens = {}
+    for key, value in config.items():
+        match value:
+            case str(text) | {"content": str(text)} if key.endswith("_token"):
+                tokens[key] = text
+    return tokens

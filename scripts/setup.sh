@@ -1,0 +1,60 @@
+# Set-up shared by scripts/quickstart, scripts/check and bench/run. Source it from the root of the
+# checkout. Each step does only what is still missing.
+
+BUILD_PACKAGES=(
+  ca-certificates ccache cmake ninja-build python3-venv
+  clang-22 lld-22 liblld-22-dev llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools
+  libcli11-dev libcpuinfo-dev libdlpack-dev libgtest-dev libzstd-dev nlohmann-json3-dev zlib1g-dev
+)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# install_system_packages [PACKAGE...]: what the build needs, and the named packages.
+install_system_packages() {
+  command -v apt-get >/dev/null ||
+    die "this script needs Debian's apt-get; elsewhere, install MLIR 22 and build with CMake"
+  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q)
+  for package in "${BUILD_PACKAGES[@]}" "$@"; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; as root, apt-get install ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+  fi
+  say "Installing system packages: ${missing[*]}"
+  # An unrelated source that is down fails the update, and need not stop the installation.
+  "${apt[@]}" update >&2 || say "Not every package list could be updated"
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >&2 ||
+    die "apt-get failed; on Debian 12, LLVM 22 comes from the bookworm-security suite"
+}
+
+# install_python_packages [EXTRA,...]: llmc in .venv, with the named extras of pyproject.toml.
+install_python_packages() {
+  local extras=${1:+[$1]} stamp=.venv/installed${1:+-$1} wanted
+  wanted="$PWD $(cksum <pyproject.toml)"
+  [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
+  if [[ ! -x .venv/bin/pip ]]; then
+    say "Creating the virtual environment .venv"
+    "${PYTHON:-/usr/bin/python3}" -m venv .venv
+  fi
+  say "Installing llm-dialect$extras and its Python dependencies into .venv"
+  .venv/bin/python -m pip install --no-compile --progress-bar off --editable ".$extras" >&2
+  echo "$wanted" >"$stamp"
+}
+
+# build [TARGET...]
+build() {
+  if [[ ! -f build/build.ninja ]]; then
+    say "Configuring in build/"
+    cmake -G Ninja -B build -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 >&2
+  fi
+  say "Building"
+  ninja -C build "$@" >&2
+}
