@@ -76,6 +76,7 @@ def LLM_KVCreateOp : LLM_Op<"kv_create", [NoMemoryEffect]> {
   let arguments = (ins Index:$pages);
   let results = (outs LLM_KVCacheType:$result);
   let assemblyFormat = "$pages attr-dict `:` qualified(type($result))";
+  let hasVerifier = 0;
 }
 
 def LLM_KVPagesOp : LLM_Op<"kv_pages", [Pure]> {

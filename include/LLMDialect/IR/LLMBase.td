@@ -14,6 +14,10 @@ def LLM_Dialect : Dialect {
     tensors. The first axis of an activation counts tokens and may be dynamic.
     Whatever the element types, sums, softmax and norms are computed in `f32`.
     Elementwise work is left to `linalg`, `arith` and `math`.
+
+    Sizes that must agree are compared when the program runs if either is
+    dynamic. A static size is at most 2^24, a head's at most 1024, and the
+    static sizes of a tensor multiply to at most 2^40.
   }];
 
   let dependentDialects = [

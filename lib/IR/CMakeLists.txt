@@ -1,0 +1,9 @@
+llm_dialect_library(LLMIR
+  AttentionOps.cpp
+  LayerOps.cpp
+  LLMAttrs.cpp
+  LLMDialect.cpp
+  LLMOps.cpp
+  LLMTypes.cpp
+  Shapes.cpp
+  WeightOps.cpp)

@@ -1,0 +1,198 @@
+//===- LLMAttrs.cpp - Attributes of the llm dialect -----------------------===//
+
+#include "Detail.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using namespace mlir::llm::detail;
+
+#include "LLMDialect/IR/LLMEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "LLMDialect/IR/LLMAttrs.cpp.inc"
+
+void LLMDialect::registerAttributes() {
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "LLMDialect/IR/LLMAttrs.cpp.inc"
+      >();
+}
+
+bool MachineAttr::hasFeature(StringRef name) const {
+  return llvm::any_of(llvm::split(getFeatures(), ','), [&](StringRef feature) {
+    return feature.consume_front("+") && feature == name;
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// SchemeAttr
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct NamedScheme {
+  SchemeAttr get(MLIRContext *context) const {
+    Builder builder(context);
+    Type floatType = (builder.*getFloatType)();
+    if (rule == QuantRule::Cast)
+      return SchemeAttr::getCast(floatType);
+    return SchemeAttr::get(context, builder.getIntegerType(bits), groupSize,
+                           floatType, zeroPoint, rule);
+  }
+
+  StringLiteral name;
+  QuantRule rule;
+  /// The type of the scales, or of the elements if there are no scales.
+  FloatType (Builder::*getFloatType)();
+  unsigned bits = 0;
+  int64_t groupSize = 0;
+  int64_t zeroPoint = 0;
+};
+} // namespace
+
+/// MLC's `_0` and `_1` differ only in layout, which here is the target's.
+static constexpr NamedScheme kSchemes[] = {
+    {"q4_0", QuantRule::SignedPeak, &Builder::getF16Type, 4, 32, 8},
+    {"q8_0", QuantRule::AbsMax, &Builder::getF16Type, 8, 32, 127},
+    {"q4f16_1", QuantRule::AbsMaxNarrow, &Builder::getF16Type, 4, 32, 7},
+    {"q4f16_0", QuantRule::AbsMaxNarrow, &Builder::getF16Type, 4, 32, 7},
+    {"q4f32_1", QuantRule::AbsMaxNarrow, &Builder::getF32Type, 4, 32, 7},
+    {"q3f16_1", QuantRule::AbsMaxNarrow, &Builder::getF16Type, 3, 40, 3},
+    {"q3f16_0", QuantRule::AbsMaxNarrow, &Builder::getF16Type, 3, 40, 3},
+    {"q0f32", QuantRule::Cast, &Builder::getF32Type},
+    {"q0f16", QuantRule::Cast, &Builder::getF16Type},
+    {"q0bf16", QuantRule::Cast, &Builder::getBF16Type},
+    {"q4", QuantRule::SignedPeak, &Builder::getF16Type, 4, 32, 8},
+};
+
+SchemeAttr SchemeAttr::lookup(MLIRContext *context, StringRef name) {
+  for (const NamedScheme &scheme : kSchemes)
+    if (scheme.name == name)
+      return scheme.get(context);
+  return {};
+}
+
+SmallVector<StringRef> SchemeAttr::getNames() {
+  return llvm::map_to_vector(
+      kSchemes, [](const NamedScheme &row) -> StringRef { return row.name; });
+}
+
+StringRef SchemeAttr::getName() const {
+  for (const NamedScheme &scheme : kSchemes)
+    if (scheme.get(getContext()) == *this)
+      return scheme.name;
+  return {};
+}
+
+LogicalResult SchemeAttr::verify(EmitErrorFn emitError, Type elementType,
+                                 int64_t groupSize, Type scaleType,
+                                 int64_t zeroPoint, QuantRule rule) {
+  if (rule == QuantRule::Cast) {
+    if (!isComputeFloat(elementType))
+      return emitError() << "the rule cast needs f16, bf16 or f32 elements, "
+                            "but has "
+                         << elementType;
+    if (groupSize != 1 || scaleType || zeroPoint != 0)
+      return emitError() << "the rule cast takes no group, scale or zero point";
+    return success();
+  }
+
+  if (!elementType.isSignlessInteger() ||
+      elementType.getIntOrFloatBitWidth() < 2 ||
+      elementType.getIntOrFloatBitWidth() > 8)
+    return emitError() << "codes must be i2 to i8, but are " << elementType;
+  if (groupSize < 4 || groupSize > 256 || groupSize % 4 != 0)
+    return emitError() << "the group must be a multiple of 4 up to 256, but is "
+                       << groupSize;
+  if (!isComputeFloat(scaleType))
+    return emitError() << "scales must be f16, bf16 or f32";
+  if (failed(verifyRange(emitError, "the zero point", zeroPoint, 1, 127)))
+    return failure();
+
+  int64_t largest = (int64_t{1} << elementType.getIntOrFloatBitWidth()) - 1;
+  bool symmetric = rule != QuantRule::SignedPeak;
+  if ((symmetric ? 2 * zeroPoint : zeroPoint) > largest)
+    return emitError() << "with zero point " << zeroPoint
+                       << " the codes do not fit in " << elementType;
+  // Integer dot products take centered codes as signed bytes.
+  if (!symmetric && largest - zeroPoint > 127)
+    return emitError() << "code - zero_point must be at most 127, but reaches "
+                       << largest - zeroPoint;
+  return success();
+}
+
+/// Parses `name = value,` if the field is there.
+template <typename T>
+static ParseResult parseOptionalField(AsmParser &parser, StringRef name,
+                                      T &value) {
+  if (failed(parser.parseOptionalKeyword(name)))
+    return success();
+  if (parser.parseEqual())
+    return failure();
+  FailureOr<T> parsed = FieldParser<T>::parse(parser);
+  if (failed(parsed))
+    return failure();
+  value = *parsed;
+  return parser.parseComma();
+}
+
+SchemeAttr llm::detail::parseSchemeBody(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  StringRef word;
+  if (parser.parseKeyword(&word))
+    return {};
+  if (word != "element") {
+    SchemeAttr scheme = SchemeAttr::lookup(parser.getContext(), word);
+    if (!scheme)
+      parser.emitError(loc, "unknown scheme '")
+          << word << "'; the schemes are "
+          << llvm::join(SchemeAttr::getNames(), ", ");
+    return scheme;
+  }
+
+  Type element;
+  Type scale;
+  int64_t group = 1;
+  int64_t zeroPoint = 0;
+  if (parser.parseEqual() || parser.parseType(element) || parser.parseComma() ||
+      parseOptionalField(parser, "group", group) ||
+      parseOptionalField(parser, "scale", scale) ||
+      parseOptionalField(parser, "zero_point", zeroPoint) ||
+      parser.parseKeyword("rule") || parser.parseEqual())
+    return {};
+  FailureOr<QuantRule> rule = FieldParser<QuantRule>::parse(parser);
+  if (failed(rule))
+    return {};
+  return parser.getChecked<SchemeAttr>(loc, parser.getContext(), element, group,
+                                       scale, zeroPoint, *rule);
+}
+
+void llm::detail::printSchemeBody(AsmPrinter &printer, SchemeAttr scheme) {
+  if (StringRef name = scheme.getName(); !name.empty()) {
+    printer << name;
+    return;
+  }
+  printer << "element = " << scheme.getElementType();
+  if (scheme.isInteger())
+    printer << ", group = " << scheme.getGroupSize()
+            << ", scale = " << scheme.getScaleType()
+            << ", zero_point = " << scheme.getZeroPoint();
+  printer << ", rule = " << stringifyQuantRule(scheme.getRule());
+}
+
+Attribute SchemeAttr::parse(AsmParser &parser, Type) {
+  if (parser.parseLess())
+    return {};
+  SchemeAttr scheme = parseSchemeBody(parser);
+  return !scheme || parser.parseGreater() ? Attribute() : scheme;
+}
+
+void SchemeAttr::print(AsmPrinter &printer) const {
+  printer << '<';
+  printSchemeBody(printer, *this);
+  printer << '>';
+}

@@ -1,0 +1,73 @@
+//===- LLMDialect.cpp - The llm dialect -----------------------------------===//
+
+#include "LLMDialect/IR/LLMDialect.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+#include "LLMDialect/IR/LLMDialect.cpp.inc"
+
+namespace {
+struct LLMInlinerInterface : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void LLMDialect::initialize() {
+  registerAttributes();
+  registerTypes();
+  addOperations<
+#define GET_OP_LIST
+#include "LLMDialect/IR/LLMOps.cpp.inc"
+      >();
+  addInterfaces<LLMInlinerInterface>();
+}
+
+static bool isWeightList(Attribute attr) {
+  auto list = dyn_cast<ArrayAttr>(attr);
+  return list && llvm::all_of(list, llvm::IsaPred<StoredWeightAttr>);
+}
+
+LogicalResult LLMDialect::verifyOperationAttribute(Operation *op,
+                                                   NamedAttribute attribute) {
+  StringAttr name = attribute.getName();
+  Attribute value = attribute.getValue();
+  auto require = [&](bool holds, StringRef expected) -> LogicalResult {
+    if (holds)
+      return success();
+    return op->emitError("'") << name.getValue() << "' must be " << expected;
+  };
+  bool onModule = isa<ModuleOp>(op);
+  bool onFunction = isa<FunctionOpInterface>(op);
+
+  if (name == TargetAttrHelper::getNameStr())
+    return require(onModule && isa<TargetAttr>(value),
+                   "a #llm.target on a module");
+  if (name == WeightsAttrHelper::getNameStr())
+    return require(onModule && isWeightList(value),
+                   "an array of #llm.stored_weight on a module");
+  if (name == ModelAttrHelper::getNameStr())
+    return require(onFunction && isa<ModelAttr>(value),
+                   "a #llm.model on a function");
+  if (name == EntryAttrHelper::getNameStr())
+    return require(onFunction && isa<EntryAttr>(value),
+                   "a #llm.entry on a function");
+  if (name == KernelAttrHelper::getNameStr() ||
+      name == TasksAttrHelper::getNameStr())
+    return require(onFunction && isa<UnitAttr>(value),
+                   "a unit attribute on a function");
+  if (name == TilesAttrHelper::getNameStr())
+    return require(isa<DenseI64ArrayAttr>(value), "an array<i64>");
+  return op->emitError("the llm dialect has no op attribute '")
+         << name.getValue() << "'";
+}

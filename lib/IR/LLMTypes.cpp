@@ -1,0 +1,103 @@
+//===- LLMTypes.cpp - Types of the llm dialect ----------------------------===//
+
+#include "Detail.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using namespace mlir::llm::detail;
+
+#define GET_TYPEDEF_CLASSES
+#include "LLMDialect/IR/LLMTypes.cpp.inc"
+
+void LLMDialect::registerTypes() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "LLMDialect/IR/LLMTypes.cpp.inc"
+      >();
+}
+
+/// Parses `<AxB`, and an `x` after it if an element type follows.
+static ParseResult parseTwoSizes(AsmParser &parser,
+                                 SmallVectorImpl<int64_t> &sizes,
+                                 bool withTrailingX) {
+  SMLoc loc = parser.getCurrentLocation();
+  if (parser.parseLess() ||
+      parser.parseDimensionList(sizes, /*allowDynamic=*/false, withTrailingX))
+    return failure();
+  if (sizes.size() != 2)
+    return parser.emitError(loc, "expected 2 sizes, but got ") << sizes.size();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// QuantizedType
+//===----------------------------------------------------------------------===//
+
+Type QuantizedType::parse(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  SmallVector<int64_t> sizes;
+  if (parseTwoSizes(parser, sizes, /*withTrailingX=*/false) ||
+      parser.parseComma())
+    return {};
+  SchemeAttr scheme = parseSchemeBody(parser);
+  if (!scheme || parser.parseGreater())
+    return {};
+  return parser.getChecked<QuantizedType>(loc, parser.getContext(), sizes[0],
+                                          sizes[1], scheme);
+}
+
+void QuantizedType::print(AsmPrinter &printer) const {
+  printer << '<' << getRows() << 'x' << getColumns() << ", ";
+  printSchemeBody(printer, getScheme());
+  printer << '>';
+}
+
+LogicalResult QuantizedType::verify(EmitErrorFn emitError, int64_t rows,
+                                    int64_t columns, SchemeAttr) {
+  if (failed(verifyRange(emitError, "the number of rows", rows, 1, kMaxSize)))
+    return failure();
+  return verifyRange(emitError, "the number of columns", columns, 1,
+                     std::min(kMaxSize, kMaxElements / rows));
+}
+
+//===----------------------------------------------------------------------===//
+// KVCacheType
+//===----------------------------------------------------------------------===//
+
+Type KVCacheType::parse(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  SmallVector<int64_t> sizes;
+  Type element;
+  int64_t pageSize = 0;
+  if (parseTwoSizes(parser, sizes, /*withTrailingX=*/true) ||
+      parser.parseType(element) || parser.parseComma() ||
+      parser.parseKeyword("page_size") || parser.parseEqual() ||
+      parser.parseInteger(pageSize) || parser.parseGreater())
+    return {};
+  return parser.getChecked<KVCacheType>(loc, parser.getContext(), sizes[0],
+                                        sizes[1], element, pageSize);
+}
+
+void KVCacheType::print(AsmPrinter &printer) const {
+  printer << '<' << getNumHeads() << 'x' << getHeadSize() << 'x'
+          << getElementType() << ", page_size = " << getPageSize() << '>';
+}
+
+LogicalResult KVCacheType::verify(EmitErrorFn emitError, int64_t numHeads,
+                                  int64_t headSize, Type elementType,
+                                  int64_t pageSize) {
+  if (!isComputeFloat(elementType))
+    return emitError() << "a cache holds f16, bf16 or f32, not " << elementType;
+  if (pageSize < 1 || pageSize > 256 || !llvm::isPowerOf2_64(pageSize))
+    return emitError() << "the page size must be a power of two up to 256, "
+                          "but is "
+                       << pageSize;
+  if (failed(
+          verifyRange(emitError, "the number of heads", numHeads, 1, kMaxSize)))
+    return failure();
+  return verifyRange(emitError, "the head size", headSize, 1, kMaxHeadSize);
+}
