@@ -7,7 +7,6 @@ from typing import Any
 
 import tokenizers
 from tokenizers import normalizers
-from tokenizers.decoders import DecodeStream
 
 from llm_dialect import chat_template
 from llm_dialect.support import Error, read_object, read_text
@@ -70,14 +69,17 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int], *, after: Sequence[int] = ()) -> Iterator[str]:
         """Gives the text that `ids` add to the ids in `after`, in whole characters."""
-        stream = DecodeStream(list(after), skip_special_tokens=True)
+        # The library's DecodeStream raises when a model samples a stray byte. A token's text
+        # depends on the one before, so the last piece stays in the window.
+        window = list(after)
+        context, shown = len(window), len(self._tokenizer.decode(window))
         for token in ids:
-            try:
-                text = stream.step(self._tokenizer, token)
-            except Exception as error:  # The library raises nothing narrower.
-                raise Error(f"the model's output is not valid text: {error}") from error
-            if text:
-                yield text
+            window.append(token)
+            text = self._tokenizer.decode(window)
+            if len(text) > shown and not text.endswith("\N{REPLACEMENT CHARACTER}"):
+                yield text[shown:]
+                del window[:context]
+                context, shown = len(window), len(self._tokenizer.decode(window))
 
     def _hide_control_tokens(self, prompt: str) -> str:
         """Keeps a prompt that spells a control token from ending its own turn."""

@@ -89,6 +89,13 @@ def test_streaming_gives_whole_characters_at_once(style, tmp_path, rng):
         assert list(tokenizer.decode(ids[done:], after=ids[:done])) == characters[split:]
 
 
+@STYLES
+def test_a_stray_byte_does_not_end_the_stream(style, tmp_path):
+    tokenizer = Tokenizer(save(tmp_path, style))
+    ids = tokenizer.encode("a\né")[:-1] + tokenizer.encode("bc")[-2:]
+    assert "".join(tokenizer.decode(ids)) == "a\n\ufffdbc"
+
+
 @pytest.mark.parametrize(
     ("template", "message"),
     [
