@@ -1,0 +1,51 @@
+# The runtime needs no LLVM, so this folder is also a project of its own.
+cmake_minimum_required(VERSION 3.20)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build")
+  project(LLMRuntime LANGUAGES C CXX)
+endif()
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+# The CMake package of Debian's cpuinfo names files that do not exist.
+find_path(CPUINFO_INCLUDE_DIR cpuinfo.h REQUIRED)
+find_library(CPUINFO_LIBRARY cpuinfo REQUIRED)
+
+set(CMAKE_CXX_STANDARD 20)
+add_compile_options(-Wall -Wextra)
+
+add_library(LLMRuntime STATIC
+  lib/Bundle.cpp
+  lib/CAPI.cpp
+  lib/Context.cpp
+  lib/Host.cpp
+  lib/Json.cpp
+  lib/Manifest.cpp
+  lib/Mapping.cpp
+  lib/MemoryPool.cpp
+  lib/PagedCache.cpp
+  lib/Sampler.cpp
+  lib/Session.cpp
+  lib/Tensor.cpp
+  lib/ThreadPool.cpp
+  lib/Weights.cpp)
+set_target_properties(LLMRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(LLMRuntime PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(LLMRuntime SYSTEM PRIVATE ${CPUINFO_INCLUDE_DIR})
+target_link_libraries(LLMRuntime PRIVATE
+  ${CPUINFO_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads
+  ${CMAKE_DL_LIBS})
+# Sampling rounds the same everywhere only if no FMA is formed.
+set_source_files_properties(lib/Sampler.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
+
+install(TARGETS LLMRuntime)
+install(DIRECTORY include/llm TYPE INCLUDE)
+
+add_subdirectory(../tools/llm-run llm-run)
+
+# Without GoogleTest everything builds except check-llm-runtime.
+add_subdirectory(../test/runtime test EXCLUDE_FROM_ALL)

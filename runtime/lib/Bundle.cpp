@@ -1,0 +1,82 @@
+//===- Bundle.cpp - Loaded code and weights -------------------------------===//
+
+#include "Bundle.h"
+
+#include "Error.h"
+#include "Host.h"
+
+#include <cstring>
+#include <dlfcn.h>
+#ifdef __ELF__
+#include <elf.h>
+#endif
+
+namespace llm::runtime {
+
+/// dlopen dies of SIGBUS on a library that is cut off. Linkers put the section
+/// headers last, so the file is whole if they are.
+static void checkLibraryIsWhole(const std::string &path) {
+  Mapping file = Mapping::openFile(path);
+#ifdef __ELF__
+  Elf64_Ehdr header{};
+  auto size = static_cast<size_t>(file.size());
+  if (size < sizeof(header) || !file.text().starts_with(ELFMAG))
+    fail(LLM_BAD_BUNDLE, path, ": not an ELF library");
+  std::memcpy(&header, file.data(), sizeof(header));
+  if (header.e_shoff > size ||
+      size_t{header.e_shnum} * header.e_shentsize > size - header.e_shoff)
+    fail(LLM_BAD_BUNDLE, path, ": the file is cut off at byte ", size);
+#endif
+}
+
+void Bundle::CloseLibrary::operator()(void *handle) const { dlclose(handle); }
+
+Bundle::Bundle(std::string folder, LlmBundleOptions options)
+    : folder(std::move(folder)), manifest(Manifest::read(this->folder)) {
+  Host::detect().checkRuns(manifest.target, this->folder);
+  loadLibrary();
+  if (manifest.weights.empty())
+    return;
+  if (options.randomWeights)
+    weights = Weights::makeRandom(manifest.weights);
+  else if (manifest.weightsFile)
+    weights = Weights::map(*manifest.weightsFile, manifest.weights);
+  else
+    fail(LLM_BAD_BUNDLE, this->folder,
+         ": the bundle was compiled with --no-weights, so it runs only with "
+         "--random-weights");
+}
+
+void Bundle::loadLibrary() {
+  checkLibraryIsWhole(manifest.library);
+  library.reset(dlopen(manifest.library.c_str(), RTLD_NOW | RTLD_LOCAL));
+  if (!library)
+    fail(LLM_BAD_BUNDLE, "cannot load the bundle's code: ", dlerror());
+  for (Function &function : manifest.functions) {
+    function.entry = reinterpret_cast<LlmEntry>(
+        dlsym(library.get(), function.symbol.c_str()));
+    if (!function.entry)
+      fail(LLM_BAD_BUNDLE, manifest.library, ": the symbol '", function.symbol,
+           "' is missing");
+  }
+}
+
+const Function &Bundle::getFunction(std::string_view name) const {
+  for (const Function &function : manifest.functions)
+    if (function.name == name)
+      return function;
+  std::string names;
+  for (const Function &function : manifest.functions)
+    names += (names.empty() ? "" : ", ") + function.name;
+  fail(LLM_INVALID_ARGUMENT, folder, ": there is no function '", name,
+       "'; the bundle has ", names.empty() ? "none" : names);
+}
+
+const Model &Bundle::getModel() const {
+  if (!manifest.model)
+    fail(LLM_INVALID_ARGUMENT, folder,
+         ": the bundle holds plain functions and no model");
+  return *manifest.model;
+}
+
+} // namespace llm::runtime

@@ -1,0 +1,42 @@
+//===- Bundle.h - Loaded code and weights -----------------------*- C++ -*-===//
+
+#ifndef LLM_RUNTIME_BUNDLE_H
+#define LLM_RUNTIME_BUNDLE_H
+
+#include "Manifest.h"
+#include "Weights.h"
+
+#include <memory>
+#include <string_view>
+
+namespace llm::runtime {
+
+class Bundle {
+public:
+  Bundle(std::string folder, LlmBundleOptions options);
+
+  /// These two fail if the bundle has no such thing.
+  const Function &getFunction(std::string_view name) const;
+  const Model &getModel() const;
+
+  const Function &getModelFunction() const {
+    return manifest.functions[getModel().function];
+  }
+  const void *const *getWeights() const { return weights.addresses.data(); }
+
+private:
+  struct CloseLibrary {
+    void operator()(void *handle) const;
+  };
+
+  void loadLibrary();
+
+  std::string folder;
+  Manifest manifest;
+  Weights weights;
+  std::unique_ptr<void, CloseLibrary> library;
+};
+
+} // namespace llm::runtime
+
+#endif // LLM_RUNTIME_BUNDLE_H

@@ -1,0 +1,148 @@
+//===- CAPI.cpp - The C interface -----------------------------------------===//
+
+#include "llm/runtime.h"
+
+#include "Error.h"
+#include "Sampler.h"
+#include "Session.h"
+
+using namespace llm::runtime;
+
+struct LlmBundle : Bundle {
+  using Bundle::Bundle;
+};
+struct LlmContext : Context {
+  using Context::Context;
+};
+struct LlmSession : Session {
+  using Session::Session;
+};
+struct LlmSampler : Sampler {
+  using Sampler::Sampler;
+};
+
+namespace {
+
+thread_local std::string lastError;
+
+template <typename Action>
+LlmStatus guard(Action action) {
+  try {
+    action();
+    return LLM_OK;
+  } catch (const Error &error) {
+    lastError = error.what();
+    return error.status;
+  } catch (const std::bad_alloc &) {
+    lastError = "out of memory";
+    return LLM_OUT_OF_MEMORY;
+  } catch (const std::exception &error) {
+    lastError = error.what();
+    return LLM_EXECUTION_FAILED;
+  }
+}
+
+template <typename T>
+std::span<T> makeSpan(T *data, int64_t count, int64_t min = 0) {
+  if (count < min || count > INT32_MAX)
+    fail(LLM_INVALID_ARGUMENT, "a count must be from ", min, " to ", INT32_MAX,
+         ", not ", count);
+  return {data, static_cast<size_t>(count)};
+}
+
+} // namespace
+
+const char *llmGetLastError() { return lastError.c_str(); }
+
+LlmStatus llmBundleLoad(const char *folder, LlmBundleOptions options,
+                        LlmBundle **bundle) {
+  return guard([&] { *bundle = new LlmBundle(folder, options); });
+}
+
+void llmBundleDestroy(LlmBundle *bundle) { delete bundle; }
+
+LlmStatus llmBundleGetSignature(const LlmBundle *bundle, const char *function,
+                                LlmSignature *signature) {
+  return guard([&] {
+    const Function &found = bundle->getFunction(function);
+    *signature = {found.inputs.data(), std::ssize(found.inputs),
+                  found.outputs.data(), std::ssize(found.outputs)};
+  });
+}
+
+LlmStatus llmBundleGetModelInfo(const LlmBundle *bundle, LlmModelInfo *info) {
+  return guard([&] {
+    const Model &model = bundle->getModel();
+    *info = {model.vocabSize, model.maxSeqLen, model.endTokens.data(),
+             std::ssize(model.endTokens)};
+  });
+}
+
+LlmStatus llmContextCreate(const LlmBundle *bundle, LlmContextOptions options,
+                           LlmContext **context) {
+  return guard([&] { *context = new LlmContext(*bundle, options); });
+}
+
+void llmContextDestroy(LlmContext *context) { delete context; }
+
+int32_t llmContextGetThreads(const LlmContext *context) {
+  return context->getThreads();
+}
+
+LlmStatus llmContextCall(LlmContext *context, const char *function,
+                         const LlmTensor *inputs, int64_t inputCount,
+                         LlmTensor *outputs, int64_t outputCount) {
+  return guard([&] {
+    context->call(context->getBundle().getFunction(function),
+                  makeSpan(inputs, inputCount), makeSpan(outputs, outputCount));
+  });
+}
+
+LlmStatus llmSessionCreate(LlmContext *context, LlmSessionOptions options,
+                           LlmSession **session) {
+  return guard([&] { *session = new LlmSession(*context, options); });
+}
+
+void llmSessionDestroy(LlmSession *session) { delete session; }
+
+LlmStatus llmSessionAppend(LlmSession *session, const LlmAppend *appends,
+                           int64_t appendCount, LlmLogitsCallback callback,
+                           void *user) {
+  return guard(
+      [&] { session->append(makeSpan(appends, appendCount), callback, user); });
+}
+
+LlmStatus llmSequenceCreate(LlmSession *session, LlmSequence *sequence) {
+  return guard([&] { *sequence = session->create(); });
+}
+
+LlmStatus llmSequenceFork(LlmSession *session, LlmSequence parent,
+                          LlmSequence *child) {
+  return guard([&] { *child = session->fork(parent); });
+}
+
+LlmStatus llmSequenceTruncate(LlmSession *session, LlmSequence sequence,
+                              int64_t length) {
+  return guard([&] { session->truncate(sequence, length); });
+}
+
+LlmStatus llmSequenceGetLength(const LlmSession *session, LlmSequence sequence,
+                               int64_t *length) {
+  return guard([&] { *length = session->getLength(sequence); });
+}
+
+LlmStatus llmSequenceDestroy(LlmSession *session, LlmSequence sequence) {
+  return guard([&] { session->destroy(sequence); });
+}
+
+LlmStatus llmSamplerCreate(LlmSamplerOptions options, LlmSampler **sampler) {
+  return guard([&] { *sampler = new LlmSampler(options); });
+}
+
+void llmSamplerDestroy(LlmSampler *sampler) { delete sampler; }
+
+LlmStatus llmSamplerSample(LlmSampler *sampler, const float *logits,
+                           int64_t count, int32_t *token) {
+  return guard(
+      [&] { *token = sampler->sample(makeSpan(logits, count, /*min=*/1)); });
+}

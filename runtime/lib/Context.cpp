@@ -1,0 +1,90 @@
+//===- Context.cpp - Runs generated code ----------------------------------===//
+
+#include "Context.h"
+
+#include "Error.h"
+#include "Host.h"
+#include "Tensor.h"
+
+#include <utility>
+
+namespace llm::runtime {
+
+static void checkArguments(const Function &function,
+                           std::span<const LlmTensor> inputs,
+                           size_t outputCount) {
+  if (inputs.size() != function.inputs.size() ||
+      outputCount != function.outputs.size())
+    fail(LLM_INVALID_ARGUMENT, "'", function.name, "' has ",
+         function.inputs.size(), " input(s) and ", function.outputs.size(),
+         " output(s), not ", inputs.size(), " and ", outputCount);
+  for (size_t index = 0; index < inputs.size(); ++index)
+    if (!hasType(inputs[index], function.inputs[index]))
+      fail(LLM_INVALID_ARGUMENT, "input ", index, " of '", function.name,
+           "' must be ", describe(function.inputs[index]), ", not ",
+           describe(inputs[index]));
+}
+
+Context &Context::from(const LlmServices *services) {
+  return const_cast<Context &>(static_cast<const Context &>(*services));
+}
+
+template <typename Service>
+auto Context::serve(Service service) {
+  try {
+    return service();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  std::longjmp(exit, 1);
+}
+
+Context::Context(const Bundle &bundle, LlmContextOptions options)
+    : LlmServices{},
+      threads(options.threads ? options.threads : countUsableCores()),
+      bundle(bundle) {
+  parallelFor = [](const LlmServices *self, LlmTask task, void *closure,
+                   int64_t count) {
+    from(self).threads.parallelFor(task, closure, count);
+  };
+  allocate = [](const LlmServices *self, int64_t bytes) {
+    return from(self).serve([=] { return from(self).memory.allocate(bytes); });
+  };
+  release = [](const LlmServices *self, void *block) {
+    from(self).memory.release(block);
+  };
+  fail = [](const LlmServices *self, const char *message) {
+    from(self).serve([=] { runtime::fail(LLM_EXECUTION_FAILED, message); });
+  };
+  weights = bundle.getWeights();
+}
+
+void Context::enter(LlmEntry entry) {
+  if (setjmp(exit) == 0)
+    entry(this, inputBuffers.data(), outputBuffers.data());
+}
+
+void Context::call(const Function &function, std::span<const LlmTensor> inputs,
+                   std::span<LlmTensor> outputs) {
+  checkArguments(function, inputs, outputs.size());
+  inputBuffers.clear();
+  for (const LlmTensor &input : inputs)
+    inputBuffers.push_back(input.buffer);
+  outputBuffers.assign(outputs.size(), LlmBuffer{});
+
+  memory.releaseAll();
+  enter(function.entry);
+  if (failure)
+    std::rethrow_exception(std::exchange(failure, nullptr));
+
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const LlmTensor &type = function.outputs[index];
+    outputs[index] = {type.dtype, type.rank, outputBuffers[index]};
+    if (!hasType(outputs[index], type))
+      runtime::fail(LLM_BAD_BUNDLE, "output ", index, " of '", function.name,
+                    "' is ", describe(outputs[index]),
+                    " and the manifest says ", describe(type));
+  }
+}
+
+} // namespace llm::runtime

@@ -1,0 +1,47 @@
+//===- Context.h - Runs generated code --------------------------*- C++ -*-===//
+
+#ifndef LLM_RUNTIME_CONTEXT_H
+#define LLM_RUNTIME_CONTEXT_H
+
+#include "Bundle.h"
+#include "MemoryPool.h"
+#include "ThreadPool.h"
+
+#include <csetjmp>
+#include <exception>
+#include <span>
+
+namespace llm::runtime {
+
+/// Provides the services of abi.h to one call at a time.
+class Context : private LlmServices {
+public:
+  Context(const Bundle &bundle, LlmContextOptions options);
+
+  const Bundle &getBundle() const { return bundle; }
+  int getThreads() const { return threads.size(); }
+
+  /// Checks the arguments and ends the life of the previous call's outputs.
+  void call(const Function &function, std::span<const LlmTensor> inputs,
+            std::span<LlmTensor> outputs);
+
+private:
+  static Context &from(const LlmServices *services);
+
+  /// Runs a service. Exceptions cannot cross generated code, so one that the
+  /// service throws is kept in `failure` and the call is left by longjmp.
+  template <typename Service>
+  auto serve(Service service);
+  void enter(LlmEntry entry);
+
+  ThreadPool threads;
+  const Bundle &bundle;
+  MemoryPool memory;
+  std::vector<LlmBuffer> inputBuffers, outputBuffers;
+  std::jmp_buf exit{};
+  std::exception_ptr failure;
+};
+
+} // namespace llm::runtime
+
+#endif // LLM_RUNTIME_CONTEXT_H

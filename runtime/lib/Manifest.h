@@ -1,0 +1,61 @@
+//===- Manifest.h - The description of a bundle -----------------*- C++ -*-===//
+
+#ifndef LLM_RUNTIME_MANIFEST_H
+#define LLM_RUNTIME_MANIFEST_H
+
+#include "llm/runtime.h"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace llm::runtime {
+
+struct Target {
+  std::string triple, cpu;
+  std::vector<std::string> features;
+};
+
+struct Weight {
+  std::string name;
+  int64_t bytes;
+  LlmDType dtype;
+};
+
+struct Function {
+  std::string name, symbol;
+  std::vector<LlmTensor> inputs, outputs;
+  /// Set once the library is loaded.
+  LlmEntry entry = nullptr;
+};
+
+struct Model {
+  /// The inputs and outputs of the model function.
+  enum Input { Tokens, Positions, Sequences, PageTable, Wanted, FirstCacheIn };
+  enum Output { Logits, FirstCacheOut };
+
+  /// An index into the manifest's functions.
+  size_t function;
+  int64_t vocabSize, maxSeqLen, pageSize;
+  std::vector<int32_t> endTokens;
+};
+
+/// manifest.json, as docs/bundle.md describes it.
+struct Manifest {
+  static constexpr int64_t formatVersion = 1;
+
+  /// Fails unless the manifest is complete and consistent.
+  static Manifest read(const std::string &folder);
+
+  Target target;
+  /// Paths that include the bundle's folder.
+  std::string library;
+  std::optional<std::string> weightsFile;
+  std::vector<Weight> weights;
+  std::vector<Function> functions;
+  std::optional<Model> model;
+};
+
+} // namespace llm::runtime
+
+#endif // LLM_RUNTIME_MANIFEST_H

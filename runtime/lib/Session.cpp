@@ -1,0 +1,250 @@
+//===- Session.cpp - Sequences over the model function --------------------===//
+
+#include "Session.h"
+
+#include "Error.h"
+#include "Tensor.h"
+
+#include <algorithm>
+
+namespace llm::runtime {
+
+constexpr int64_t defaultChunkTokens = 512;
+/// A chunk ends early rather than produce more logits than this.
+constexpr int64_t maxChunkLogits = (int64_t{16} << 20) / sizeof(float);
+
+static int64_t resolveOption(const char *name, int64_t value,
+                             int64_t defaultValue) {
+  if (value < 0 || value > INT32_MAX)
+    fail(LLM_INVALID_ARGUMENT, name, " must be from 1 to ", INT32_MAX,
+         " tokens, not ", value);
+  return value ? value : defaultValue;
+}
+
+Session::Session(Context &context, LlmSessionOptions options)
+    : context(context), model(context.getBundle().getModel()),
+      function(context.getBundle().getModelFunction()),
+      cacheTokens(
+          resolveOption("the cache", options.cacheTokens, model.maxSeqLen)),
+      chunkTokens(
+          resolveOption("a chunk", options.chunkTokens, defaultChunkTokens)),
+      cache(std::span(function.inputs).subspan(Model::FirstCacheIn),
+            divideCeil(cacheTokens, model.pageSize)),
+      inputs(function.inputs), outputs(function.outputs) {
+  std::ranges::copy(cache.getTensors(), inputs.begin() + Model::FirstCacheIn);
+}
+
+//===----------------------------------------------------------------------===//
+// Sequences
+//===----------------------------------------------------------------------===//
+
+void Session::checkSequence(LlmSequence sequence) const {
+  if (sequence < 0 || sequence >= std::ssize(sequences) ||
+      !sequences[sequence].isLive)
+    fail(LLM_INVALID_ARGUMENT, "there is no sequence ", sequence);
+}
+
+LlmSequence Session::create() {
+  auto slot = std::ranges::find(sequences, false, &Sequence::isLive);
+  if (slot == sequences.end())
+    slot = sequences.emplace(slot);
+  slot->isLive = true;
+  return static_cast<LlmSequence>(slot - sequences.begin());
+}
+
+LlmSequence Session::fork(LlmSequence parent) {
+  checkSequence(parent);
+  LlmSequence child = create();
+  sequences[child] = sequences[parent];
+  for (int32_t page : sequences[child].pages)
+    cache.share(page);
+  return child;
+}
+
+int64_t Session::getLength(LlmSequence sequence) const {
+  checkSequence(sequence);
+  return sequences[sequence].length;
+}
+
+void Session::truncate(LlmSequence sequence, int64_t length) {
+  int64_t current = getLength(sequence);
+  if (length < 0 || length > current)
+    fail(LLM_INVALID_ARGUMENT, "cannot roll a sequence of ", current,
+         " tokens back to ", length);
+  sequences[sequence].length = length;
+  std::vector<int32_t> &pages = sequences[sequence].pages;
+  while (std::ssize(pages) > divideCeil(length, model.pageSize)) {
+    cache.release(pages.back());
+    pages.pop_back();
+  }
+}
+
+void Session::destroy(LlmSequence sequence) {
+  truncate(sequence, 0);
+  sequences[sequence].isLive = false;
+}
+
+//===----------------------------------------------------------------------===//
+// Making room for tokens
+//===----------------------------------------------------------------------===//
+
+void Session::checkTokens(std::span<const LlmAppend> appends) const {
+  for (const LlmAppend &append : appends) {
+    checkSequence(append.sequence);
+    if (std::ranges::count(appends, append.sequence, &LlmAppend::sequence) > 1)
+      fail(LLM_INVALID_ARGUMENT, "sequence ", append.sequence,
+           " occurs twice in one batch");
+    if (append.logitCount < 0 || append.logitCount > append.tokenCount)
+      fail(LLM_INVALID_ARGUMENT, "cannot give the logits of ",
+           append.logitCount, " out of ", append.tokenCount, " tokens");
+    for (int64_t index = 0; index < append.tokenCount; ++index)
+      if (append.tokens[index] < 0 || append.tokens[index] >= model.vocabSize)
+        fail(LLM_INVALID_ARGUMENT, "token id ", append.tokens[index],
+             " is outside the vocabulary, whose ids are 0 to ",
+             model.vocabSize - 1);
+  }
+}
+
+bool Session::continuesPage(const LlmAppend &append) const {
+  return append.tokenCount > 0 &&
+         sequences[append.sequence].length % model.pageSize != 0;
+}
+
+void Session::checkRoom(std::span<const LlmAppend> appends) const {
+  int64_t needed = 0;
+  for (size_t index = 0; index < appends.size(); ++index) {
+    const Sequence &sequence = sequences[appends[index].sequence];
+    int64_t length = sequence.length + appends[index].tokenCount;
+    if (length > model.maxSeqLen)
+      fail(LLM_CACHE_FULL, "a sequence of ", length,
+           " tokens is over the bundle's max_seq_len of ", model.maxSeqLen);
+    if (length > cacheTokens)
+      fail(LLM_CACHE_FULL, "the cache is full: it holds ", cacheTokens,
+           " tokens and a sequence needs ", length);
+    needed += divideCeil(length, model.pageSize) - std::ssize(sequence.pages);
+    if (!continuesPage(appends[index]))
+      continue;
+
+    // A shared page is copied, except by the last owner that is left with it.
+    int32_t page = sequence.pages.back();
+    int64_t owners = cache.getOwnerCount(page);
+    for (const LlmAppend &earlier : appends.first(index))
+      owners -= continuesPage(earlier) &&
+                sequences[earlier.sequence].pages.back() == page;
+    needed += owners > 1;
+  }
+  if (needed > cache.getFreePageCount())
+    fail(LLM_CACHE_FULL, "the cache is full: the batch needs ", needed,
+         " more page(s) of ", model.pageSize, " tokens, and ",
+         cache.getFreePageCount(), " of ", cache.getPageCount(), " are free");
+}
+
+void Session::addPages(const LlmAppend &append) {
+  Sequence &sequence = sequences[append.sequence];
+  if (continuesPage(append))
+    sequence.pages.back() = cache.makePrivate(sequence.pages.back());
+  while (std::ssize(sequence.pages) * model.pageSize <
+         sequence.length + append.tokenCount)
+    sequence.pages.push_back(cache.acquire());
+}
+
+void Session::append(std::span<const LlmAppend> appends,
+                     LlmLogitsCallback callback, void *user) {
+  checkTokens(appends);
+  checkRoom(appends);
+  try {
+    for (const LlmAppend &append : appends)
+      addPages(append);
+    runChunks(appends, callback, user);
+  } catch (...) {
+    for (const LlmAppend &append : appends)
+      truncate(append.sequence, getLength(append.sequence));
+    throw;
+  }
+  for (const LlmAppend &append : appends)
+    sequences[append.sequence].length += append.tokenCount;
+  cache.collapseUsedMemory();
+}
+
+//===----------------------------------------------------------------------===//
+// Calling the model
+//===----------------------------------------------------------------------===//
+
+void Session::Chunk::clear() {
+  for (std::vector<int32_t> *list :
+       {&tokens, &positions, &rows, &wanted, &members})
+    list->clear();
+  origins.clear();
+}
+
+void Session::runChunks(std::span<const LlmAppend> appends,
+                        LlmLogitsCallback callback, void *user) {
+  auto flush = [&] {
+    const float *logits = runChunk();
+    for (int64_t row = 0; row < std::ssize(chunk.origins); ++row)
+      callback(user, chunk.origins[row].append, chunk.origins[row].token,
+               logits + row * model.vocabSize);
+    chunk.clear();
+  };
+
+  chunk.clear();
+  for (int64_t index = 0; index < std::ssize(appends); ++index) {
+    const LlmAppend &append = appends[index];
+    int64_t start = sequences[append.sequence].length;
+    for (int64_t token = 0; token < append.tokenCount; ++token) {
+      if (token == 0 || chunk.members.empty())
+        chunk.members.push_back(append.sequence);
+      if (callback && token >= append.tokenCount - append.logitCount) {
+        chunk.wanted.push_back(static_cast<int32_t>(chunk.tokens.size()));
+        chunk.origins.push_back({index, token});
+      }
+      chunk.tokens.push_back(append.tokens[token]);
+      chunk.positions.push_back(static_cast<int32_t>(start + token));
+      chunk.rows.push_back(static_cast<int32_t>(chunk.members.size() - 1));
+      if (std::ssize(chunk.tokens) == chunkTokens ||
+          std::ssize(chunk.wanted) * model.vocabSize >= maxChunkLogits)
+        flush();
+    }
+  }
+  if (!chunk.tokens.empty())
+    flush();
+}
+
+const float *Session::runChunk() {
+  // The table is no wider than this chunk needs, as kernels may size their work
+  // by it.
+  int64_t width = std::ranges::max(chunk.positions) / model.pageSize + 1;
+  pageTable.assign(chunk.members.size() * width, 0);
+  for (int64_t row = 0; row < std::ssize(chunk.members); ++row) {
+    const std::vector<int32_t> &pages = sequences[chunk.members[row]].pages;
+    std::copy_n(pages.begin(), std::min(width, std::ssize(pages)),
+                pageTable.begin() + row * width);
+  }
+
+  auto asBuffer = [](std::vector<int32_t> &list) {
+    return LlmBuffer{list.data(), {std::ssize(list)}};
+  };
+  inputs[Model::Tokens].buffer = asBuffer(chunk.tokens);
+  inputs[Model::Positions].buffer = asBuffer(chunk.positions);
+  inputs[Model::Sequences].buffer = asBuffer(chunk.rows);
+  inputs[Model::Wanted].buffer = asBuffer(chunk.wanted);
+  inputs[Model::PageTable].buffer = {pageTable.data(),
+                                     {std::ssize(chunk.members), width}};
+  context.call(function, inputs, outputs);
+
+  std::span<const LlmTensor> caches = cache.getTensors();
+  for (size_t layer = 0; layer < caches.size(); ++layer)
+    if (outputs[Model::FirstCacheOut + layer].buffer.data !=
+        caches[layer].buffer.data)
+      fail(LLM_BAD_BUNDLE, "'", function.name, "' did not update cache ", layer,
+           " in place");
+  const LlmTensor &logits = outputs[Model::Logits];
+  LlmTensor expected{
+      LLM_F32, 2, {nullptr, {std::ssize(chunk.wanted), model.vocabSize}}};
+  if (!hasType(logits, expected))
+    fail(LLM_BAD_BUNDLE, "'", function.name, "' gave logits of ",
+         describe(logits), " instead of ", describe(expected));
+  return static_cast<const float *>(logits.buffer.data);
+}
+
+} // namespace llm::runtime

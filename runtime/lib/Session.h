@@ -1,0 +1,72 @@
+//===- Session.h - Sequences over the model function ------------*- C++ -*-===//
+
+#ifndef LLM_RUNTIME_SESSION_H
+#define LLM_RUNTIME_SESSION_H
+
+#include "Context.h"
+#include "PagedCache.h"
+
+namespace llm::runtime {
+
+/// The operations are those of llm/runtime.h.
+class Session {
+public:
+  Session(Context &context, LlmSessionOptions options);
+
+  LlmSequence create();
+  LlmSequence fork(LlmSequence parent);
+  void truncate(LlmSequence sequence, int64_t length);
+  void destroy(LlmSequence sequence);
+  int64_t getLength(LlmSequence sequence) const;
+  void append(std::span<const LlmAppend> appends, LlmLogitsCallback callback,
+              void *user);
+
+private:
+  struct Sequence {
+    bool isLive = true;
+    int64_t length = 0;
+    std::vector<int32_t> pages;
+  };
+
+  /// The tokens gathered for one call of the model.
+  struct Chunk {
+    struct Origin {
+      int64_t append, token;
+    };
+
+    void clear();
+
+    std::vector<int32_t> tokens, positions, rows, wanted;
+    /// The sequence of each row of the page table.
+    std::vector<LlmSequence> members;
+    /// Where each wanted token came from.
+    std::vector<Origin> origins;
+  };
+
+  void checkSequence(LlmSequence sequence) const;
+  void checkTokens(std::span<const LlmAppend> appends) const;
+  void checkRoom(std::span<const LlmAppend> appends) const;
+  /// Whether the append starts in a page that its sequence already has.
+  bool continuesPage(const LlmAppend &append) const;
+  void addPages(const LlmAppend &append);
+  void runChunks(std::span<const LlmAppend> appends, LlmLogitsCallback callback,
+                 void *user);
+  /// Returns the wanted logits.
+  const float *runChunk();
+
+  Context &context;
+  const Model &model;
+  const Function &function;
+  int64_t cacheTokens, chunkTokens;
+  PagedCache cache;
+  std::vector<Sequence> sequences;
+
+  // Kept between calls so that a step allocates nothing.
+  Chunk chunk;
+  std::vector<int32_t> pageTable;
+  std::vector<LlmTensor> inputs, outputs;
+};
+
+} // namespace llm::runtime
+
+#endif // LLM_RUNTIME_SESSION_H

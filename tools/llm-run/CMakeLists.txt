@@ -1,0 +1,16 @@
+find_package(CLI11 REQUIRED)
+
+add_executable(llm-run
+  CallFunction.cpp
+  llm-run.cpp
+  Npy.cpp
+  OutputFile.cpp
+  RunModel.cpp
+  Tokens.cpp)
+set_target_properties(llm-run PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+target_link_libraries(llm-run PRIVATE LLMRuntime CLI11::CLI11)
+# Optimizing the option parser would take longer than building all the rest.
+set_source_files_properties(llm-run.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+install(TARGETS llm-run)

@@ -1,0 +1,56 @@
+//===- Commands.h - The things that llm-run does ----------------*- C++ -*-===//
+
+#ifndef LLM_RUNTIME_COMMANDS_H
+#define LLM_RUNTIME_COMMANDS_H
+
+#include "Support.h"
+
+#include <string>
+#include <vector>
+
+namespace llm::run {
+
+/// The command line; llm-run.cpp describes each option.
+struct Options {
+  std::string bundle;
+  LlmBundleOptions bundleOptions{};
+  LlmContextOptions contextOptions{};
+  LlmSessionOptions sessionOptions{};
+  /// 0 if not given.
+  int repeat = 0;
+
+  std::string function;
+  std::vector<std::string> inputs, outputs;
+
+  std::vector<int32_t> tokens;
+  std::string logits;
+  /// -1 if not given.
+  int64_t decodeFrom = -1;
+
+  int64_t maxTokens = INT64_MAX;
+  LlmSamplerOptions sampling{};
+  std::vector<int32_t> stop;
+
+  int64_t prefill = 512, decode = 64, depth = 0;
+  bool json = false;
+};
+
+struct LoadedBundle {
+  explicit LoadedBundle(const Options &options)
+      : bundle(create(llmBundleLoad, llmBundleDestroy, options.bundle.c_str(),
+                      options.bundleOptions)),
+        context(create(llmContextCreate, llmContextDestroy, bundle.get(),
+                       options.contextOptions)) {}
+
+  Owner<LlmBundle> bundle;
+  Owner<LlmContext> context;
+};
+
+void callFunction(const Options &options);
+void writeLogits(const Options &options);
+void generate(const Options &options);
+void benchmark(const Options &options);
+
+} // namespace llm::run
+
+#endif // LLM_RUNTIME_COMMANDS_H

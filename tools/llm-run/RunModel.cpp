@@ -1,0 +1,185 @@
+//===- RunModel.cpp - llm-run --logits, --generate and --benchmark --------===//
+
+#include "Commands.h"
+#include "Npy.h"
+#include "OutputFile.h"
+
+#include <iostream>
+#include <optional>
+#include <random>
+#include <span>
+
+namespace llm::run {
+namespace {
+
+/// A model with one sequence.
+class Model {
+public:
+  explicit Model(const Options &options)
+      : loaded(options),
+        session(create(llmSessionCreate, llmSessionDestroy,
+                       loaded.context.get(), options.sessionOptions)),
+        sampler(create(llmSamplerCreate, llmSamplerDestroy, options.sampling)) {
+    check(llmBundleGetModelInfo(loaded.bundle.get(), &info));
+    check(llmSequenceCreate(session.get(), &sequence));
+  }
+
+  const LlmModelInfo &getInfo() const { return info; }
+  int getThreads() const { return llmContextGetThreads(loaded.context.get()); }
+
+  /// Refuses before any work what `append` would refuse after much of it.
+  void checkFits(int64_t tokens, const char *what) const {
+    if (tokens > info.maxSeqLen)
+      fail(what, " needs ", tokens,
+           " tokens, over the bundle's max_seq_len of ", info.maxSeqLen);
+  }
+
+  /// Passes the logits of the last `logitCount` tokens to `receive`.
+  template <typename Receiver>
+  void append(std::span<const int32_t> tokens, int64_t logitCount,
+              Receiver receive) {
+    LlmAppend request{sequence, tokens.data(), std::ssize(tokens), logitCount};
+    auto forward = [](void *user, int64_t, int64_t, const float *logits) {
+      (*static_cast<Receiver *>(user))(logits);
+    };
+    check(llmSessionAppend(session.get(), &request, 1, forward, &receive));
+  }
+
+  /// Keeps the last token's logits for `sample`.
+  void append(std::span<const int32_t> tokens) {
+    append(tokens, !tokens.empty(),
+           [this](const float *logits) { lastLogits = logits; });
+  }
+
+  int32_t sample() {
+    int32_t token = 0;
+    check(llmSamplerSample(sampler.get(), lastLogits, info.vocabSize, &token));
+    return token;
+  }
+
+  void truncate(int64_t length) {
+    check(llmSequenceTruncate(session.get(), sequence, length));
+  }
+
+private:
+  LoadedBundle loaded;
+  Owner<LlmSession> session;
+  Owner<LlmSampler> sampler;
+  LlmModelInfo info{};
+  LlmSequence sequence = 0;
+  const float *lastLogits = nullptr;
+};
+
+/// The tokens a second at which `feed` appends `tokens` after `depth` others.
+template <typename Feed>
+double measureRate(Model &model, std::span<const int32_t> tokens, int64_t depth,
+                   int64_t warmUp, int repeat, Feed feed) {
+  model.truncate(0);
+  model.append(tokens.first(depth));
+  tokens = tokens.subspan(depth);
+  feed(tokens.first(std::min(warmUp, std::ssize(tokens))));
+  double seconds = measureSeconds(
+      std::max(repeat, 1), [&] { model.truncate(depth); },
+      [&] { feed(tokens); });
+  // Sampling fails on NaN, whose timing would mean nothing.
+  model.sample();
+  return static_cast<double>(tokens.size()) / seconds;
+}
+
+} // namespace
+
+void writeLogits(const Options &options) {
+  std::span<const int32_t> tokens = options.tokens;
+  int64_t count = std::ssize(tokens);
+  int64_t prefill = options.decodeFrom < 0 ? count : options.decodeFrom;
+  if (prefill > count)
+    fail("--decode-from is ", prefill, " and there are only ", count,
+         " tokens");
+  Model model(options);
+  model.checkFits(count, "the input");
+
+  int64_t vocabSize = model.getInfo().vocabSize;
+  OutputFile file(options.logits);
+  file.write(getNpyHeader({LLM_F32, 2, {nullptr, {count, vocabSize}}}));
+  auto writeRow = [&](const float *logits) {
+    file.write(
+        {reinterpret_cast<const char *>(logits), vocabSize * sizeof(float)});
+  };
+  model.append(tokens.first(prefill), prefill, writeRow);
+  for (const int32_t &token : tokens.subspan(prefill))
+    model.append({&token, 1}, 1, writeRow);
+  file.commit();
+}
+
+void generate(const Options &options) {
+  Model model(options);
+  const LlmModelInfo &info = model.getInfo();
+  std::vector<int32_t> stop = options.stop;
+  stop.insert(stop.end(), info.endTokens, info.endTokens + info.endTokenCount);
+
+  int64_t promptLength = std::ssize(options.tokens);
+  model.checkFits(promptLength, "the prompt");
+  model.append(options.tokens);
+  for (int64_t count = 1; count <= options.maxTokens; ++count) {
+    int32_t token = model.sample();
+    if (std::ranges::count(stop, token))
+      return;
+    // main reports a failed write.
+    if (!(std::cout << token << '\n'
+                    << std::flush) ||
+        count == options.maxTokens)
+      return;
+    if (promptLength + count > info.maxSeqLen) {
+      std::cerr << "llm-run: note: stopped because the context of "
+                << info.maxSeqLen << " tokens is full\n";
+      return;
+    }
+    model.append({&token, 1});
+  }
+}
+
+void benchmark(const Options &options) {
+  Model model(options);
+  int64_t decodeEnd = options.decode ? options.depth + options.decode : 0;
+  model.checkFits(options.prefill, "--prefill");
+  model.checkFits(decodeEnd, "--depth with --decode");
+
+  std::vector<int32_t> ids(std::max(options.prefill, decodeEnd));
+  std::minstd_rand random;
+  for (int32_t &id : ids)
+    id = static_cast<int32_t>(random() % model.getInfo().vocabSize);
+  std::span<const int32_t> tokens = ids;
+
+  std::optional<double> prefill, decode;
+  if (options.prefill)
+    prefill =
+        measureRate(model, tokens.first(options.prefill), /*depth=*/0,
+                    /*warmUp=*/512, options.repeat,
+                    [&](std::span<const int32_t> part) { model.append(part); });
+  if (options.decode)
+    decode = measureRate(model, tokens.first(decodeEnd), options.depth,
+                         /*warmUp=*/8, options.repeat,
+                         [&](std::span<const int32_t> part) {
+                           for (const int32_t &token : part)
+                             model.append({&token, 1});
+                         });
+
+  if (options.json) {
+    auto toJson = [](std::optional<double> rate) {
+      return rate ? std::to_string(*rate) : "null";
+    };
+    std::cout << "{\"prefill_tokens_per_s\": " << toJson(prefill)
+              << ", \"decode_tokens_per_s\": " << toJson(decode)
+              << ", \"threads\": " << model.getThreads() << "}\n";
+    return;
+  }
+  std::cout << "threads: " << model.getThreads() << '\n';
+  if (prefill)
+    std::cout << "prefill of " << options.prefill << ": " << *prefill
+              << " tokens/s\n";
+  if (decode)
+    std::cout << "decode of " << options.decode << " after " << options.depth
+              << ": " << *decode << " tokens/s\n";
+}
+
+} // namespace llm::run

@@ -1,0 +1,152 @@
+//===- llm-run.cpp - Runs a compiled bundle -------------------------------===//
+
+#include "Commands.h"
+#include "Tokens.h"
+
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <random>
+
+using namespace llm::run;
+
+using Command = void (*)(const Options &);
+
+static CLI::Range atLeast(int min) { return {min, INT32_MAX}; }
+
+static CLI::Option *addFunctionOptions(CLI::App &app, Options &options) {
+  app.option_defaults()->group("Calling a function");
+  CLI::Option *mode =
+      app.add_option("--function", options.function, "The function to call");
+  app.add_option("--input", options.inputs, "A .npy file for each input")
+      ->allow_extra_args(false)
+      ->needs(mode);
+  app.add_option("--output", options.outputs, "A .npy file for each output")
+      ->allow_extra_args(false)
+      ->needs(mode);
+  return mode;
+}
+
+static CLI::Option *addLogitsOptions(CLI::App &app, Options &options) {
+  app.option_defaults()->group("Computing logits");
+  CLI::Option *mode = app.add_option("--logits", options.logits,
+                                     "The .npy file for every token's logits");
+  app.add_option("--decode-from", options.decodeFrom,
+                 "Prefill this many tokens and decode the others one by one")
+      ->check(atLeast(0))
+      ->needs(mode);
+  return mode;
+}
+
+static CLI::Option *addGenerateOptions(CLI::App &app, Options &options) {
+  app.option_defaults()->group("Generating");
+  CLI::Option *mode =
+      app.add_flag("--generate")
+          ->description("Continue the tokens, printing an id a line");
+  auto add = [&](const char *name, auto &value, const char *description) {
+    return app.add_option(name, value, description)->needs(mode);
+  };
+  LlmSamplerOptions &sampling = options.sampling;
+  sampling.topP = 1;
+  sampling.seed = std::random_device()();
+  add("--max-tokens", options.maxTokens, "Stop after this many tokens")
+      ->check(atLeast(0));
+  add("--temperature", sampling.temperature, "0, the default, is greedy");
+  add("--top-k", sampling.topK, "Keep this many tokens; 0 keeps all");
+  add("--top-p", sampling.topP, "Keep tokens up to this total probability");
+  add("--seed", sampling.seed, "Makes sampling repeatable");
+  add("--vocab-limit", sampling.vocabLimit, "Choose only ids below this")
+      ->check(atLeast(1));
+  app.add_option_function<std::string>(
+         "--stop",
+         [&](const std::string &ids) {
+           options.stop = parseTokens(ids, "--stop");
+         },
+         "Ids that end the output, besides the model's end tokens")
+      ->needs(mode);
+  return mode;
+}
+
+static CLI::Option *addBenchmarkOptions(CLI::App &app, Options &options) {
+  app.option_defaults()->group("Benchmarking");
+  CLI::Option *mode =
+      app.add_flag("--benchmark")->description("Measure tokens a second");
+  auto add = [&](const char *name, int64_t &value, const char *description) {
+    app.add_option(name, value, description)
+        ->capture_default_str()
+        ->check(atLeast(0))
+        ->needs(mode);
+  };
+  add("--prefill", options.prefill, "Tokens to prefill; 0 skips prefill");
+  add("--decode", options.decode, "Tokens to decode; 0 skips decode");
+  add("--depth", options.depth, "Tokens in the cache before decode starts");
+  app.add_flag("--json", options.json, "Print one JSON object")->needs(mode);
+  return mode;
+}
+
+static Command parseCommandLine(CLI::App &app, int argc, char **argv,
+                                Options &options) {
+  app.add_option("bundle", options.bundle, "The bundle's folder")->required();
+  app.add_option("--threads", options.contextOptions.threads,
+                 "The default is the cores that the process may use")
+      ->check(atLeast(1));
+  app.add_flag("--random-weights", options.bundleOptions.randomWeights,
+               "Make up the weights, as a --no-weights bundle needs");
+  CLI::Option *chunk =
+      app.add_option("--chunk", options.sessionOptions.chunkTokens,
+                     "The most tokens in one call of the model (512)")
+          ->check(atLeast(1));
+  CLI::Option *repeat =
+      app.add_option("--repeat", options.repeat,
+                     "Time --function or --benchmark as a median of this many")
+          ->check(CLI::Range(1, 10000000));
+  std::string ids, idsPath;
+  CLI::Option *tokens =
+      app.add_option("--tokens", ids, "Token ids, as in 5,17,2");
+  CLI::Option *tokensFile =
+      app.add_option("--tokens-file", idsPath,
+                     "A file of token ids, or - for standard input")
+          ->excludes(tokens);
+
+  CLI::Option *function = addFunctionOptions(app, options);
+  CLI::Option *logits = addLogitsOptions(app, options);
+  CLI::Option *generating = addGenerateOptions(app, options);
+  CLI::Option *timing = addBenchmarkOptions(app, options);
+  function->excludes(logits, generating, timing, tokens, tokensFile, chunk);
+  timing->excludes(logits, generating, tokens, tokensFile);
+  logits->excludes(generating, repeat);
+  generating->excludes(repeat);
+  app.parse(argc, argv);
+
+  if (*function)
+    return callFunction;
+  if (*timing)
+    return benchmark;
+  if (!*logits && !*generating)
+    throw CLI::RequiredError(
+        "One of --function, --logits, --generate and --benchmark");
+  if (!*tokens && !*tokensFile)
+    throw CLI::RequiredError("--tokens or --tokens-file");
+  options.tokens = *tokens ? parseTokens(ids, "--tokens") : readTokens(idsPath);
+  if (options.tokens.empty())
+    fail(*tokens ? "--tokens" : "--tokens-file", " holds no token id");
+  // To the runtime 0 means no limit; here it is the smallest nucleus.
+  if (options.sampling.topP == 0)
+    options.sampling.topP = std::numeric_limits<float>::min();
+  return *logits ? writeLogits : generate;
+}
+
+int main(int argc, char **argv) try {
+  CLI::App app("Runs a compiled bundle.", "llm-run");
+  Options options;
+  try {
+    parseCommandLine(app, argc, argv, options)(options);
+  } catch (const CLI::ParseError &error) {
+    return app.exit(error);
+  }
+  if (!std::cout.flush())
+    fail("cannot write to standard output");
+  return 0;
+} catch (const std::exception &error) {
+  std::cerr << "llm-run: error: " << error.what() << '\n';
+  return 1;
+}
