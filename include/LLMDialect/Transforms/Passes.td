@@ -33,6 +33,7 @@ def InsertChecksPass : Pass<"llm-insert-checks", "::mlir::ModuleOp"> {
     share their operands share their checks. Lowerings assume these facts.
   }];
   let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::affine::AffineDialect",
                            "::mlir::cf::ControlFlowDialect",
                            "::mlir::scf::SCFDialect"];
 }
