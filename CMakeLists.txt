@@ -29,3 +29,5 @@ foreach(folder runtime tools/llm-opt tools/llm-translate test)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+include(cmake/LLMDialectInstall.cmake)

@@ -1,0 +1,107 @@
+//===- Cache.cpp - The KV cache as a tensor -------------------------------===//
+
+#include "Patterns.h"
+
+#include "LLMDialect/Conversion/LLMToLinalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using Half = PagedCache::Half;
+
+SmallVector<Value> PagedCache::getIndices(Half half, Value token, Expr position,
+                                          Value head, Expr element) const {
+  Expr sequence = b.extract(sequences, {token});
+  Expr page = b.extract(table, {sequence, layout.getColumn(position)});
+  Expr slot = layout.getSlot(position);
+  return {page.toIndex(), head, b.index(llvm::to_underlying(half)),
+          half == Half::Key ? layout.getKeyIndex(slot, element)
+                            : layout.getValueIndex(slot, element)};
+}
+
+static Replacements lowerCreate(TensorBuilder &b, KVCreateOp op,
+                                Expanded<KVCreateOp> operands) {
+  RankedTensorType type = PageLayout{op.getType()}.getStorageType();
+  return {{b.fill(b.empty(type, operands.getPages()[0]), 0)}};
+}
+
+static Replacements lowerPages(TensorBuilder &b, KVPagesOp,
+                               Expanded<KVPagesOp> operands) {
+  return {{b.size(operands.getCache()[0], 0)}};
+}
+
+/// Threads `tensor` through a nest of loops, so that it is updated in place.
+static Value updateInLoops(TensorBuilder &b, ArrayRef<Value> sizes,
+                           Value tensor,
+                           function_ref<Value(ArrayRef<Expr>, Value)> body,
+                           SmallVector<Expr> indices = {}) {
+  if (sizes.empty())
+    return body(indices, tensor);
+  return b.loop(sizes.front(), tensor, [&](Expr index, Value carried) {
+    indices.push_back(index);
+    return updateInLoops(b, sizes.drop_front(), carried, body, indices);
+  });
+}
+
+static Replacements lowerAppend(TensorBuilder &b, KVAppendOp op,
+                                Expanded<KVAppendOp> operands) {
+  PagedCache cache(b, op, operands);
+  Value key = operands.getKey()[0];
+  Value value = operands.getValue()[0];
+  auto store = [&](ArrayRef<Expr> i, Value storage) {
+    Expr position = cache.getPosition(i[0]);
+    for (Half half : {Half::Key, Half::Value}) {
+      Value element =
+          b.extract(half == Half::Key ? key : value, {i[0], i[1], i[2]})
+              .to(cache.layout.type.getElementType());
+      storage = tensor::InsertOp::create(
+          b, element, storage,
+          cache.getIndices(half, i[0], position, i[1], i[2]));
+    }
+    return storage;
+  };
+  return {{updateInLoops(b, {b.size(key, 0), b.size(key, 1), b.size(key, 2)},
+                         cache.storage, store)}};
+}
+
+static Replacements lowerRead(TensorBuilder &b, KVReadOp op,
+                              Expanded<KVReadOp> operands) {
+  PagedCache cache(b, op, operands);
+  auto read = [&](Half half) {
+    Value output = b.empty(op.getKey().getType(), b.size(cache.positions, 0));
+    return b.generic({}, {output, {0, 1, 2}}, [&](ArrayRef<Expr>) {
+      Expr token = b.loopIndex(0);
+      return b.extract(cache.storage,
+                       cache.getIndices(half, token, cache.getPosition(token),
+                                        b.loopIndex(1), b.loopIndex(2)));
+    });
+  };
+  return {{read(Half::Key)}, {read(Half::Value)}};
+}
+
+static Replacements lowerCopyPages(TensorBuilder &b, KVCopyPagesOp,
+                                   Expanded<KVCopyPagesOp> operands) {
+  Value cache = operands.getCache()[0];
+  Value from = operands.getFrom()[0];
+  Value to = operands.getTo()[0];
+  auto copy = [&](ArrayRef<Expr> i, Value storage) -> Value {
+    Value element =
+        b.extract(storage, {b.extract(from, {i[0]}), i[1], i[2], i[3]});
+    Value page = b.extract(to, {i[0]}).toIndex();
+    return tensor::InsertOp::create(b, element, storage,
+                                    ValueRange{page, i[1], i[2], i[3]});
+  };
+  return {{updateInLoops(
+      b,
+      {b.size(from, 0), b.size(cache, 1), b.size(cache, 2), b.size(cache, 3)},
+      cache, copy)}};
+}
+
+void llm::populateCacheToLinalgPatterns(const TypeConverter &converter,
+                                        RewritePatternSet &patterns) {
+  addLowering(converter, patterns, lowerCreate);
+  addLowering(converter, patterns, lowerPages);
+  addLowering(converter, patterns, lowerAppend);
+  addLowering(converter, patterns, lowerRead);
+  addLowering(converter, patterns, lowerCopyPages);
+}

@@ -1,0 +1,162 @@
+//===- Quantized.cpp - Quantized matrices as plain tensors ----------------===//
+//
+// With an integer scheme a matrix is its codes, `[rows, groups, group]` with a
+// byte for each, and its scales, `[rows, groups]`. With a float scheme it is
+// its elements, `[rows, columns]`.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Patterns.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static SmallVector<RankedTensorType> getStorageTypes(QuantizedType type) {
+  SchemeAttr scheme = type.getScheme();
+  int64_t rows = type.getRows();
+  int64_t groups = type.getGroupsPerRow();
+  if (!scheme.isInteger())
+    return {RankedTensorType::get({rows, type.getColumns()},
+                                  scheme.getElementType())};
+  return {RankedTensorType::get({rows, groups, scheme.getGroupSize()},
+                                IntegerType::get(type.getContext(), 8)),
+          RankedTensorType::get({rows, groups}, scheme.getScaleType())};
+}
+
+static Expr dequantizeByte(SchemeAttr scheme, Expr code, Expr scale) {
+  return dequantize(scheme, code.zeroExtend(code.getBuilder().getI32Type()),
+                    scale);
+}
+
+/// An element of a quantized matrix, or of a plain one, of type `type`.
+static Expr loadElement(TensorBuilder &b, Type type, ValueRange storage,
+                        Expr row, Expr column) {
+  auto quantized = dyn_cast<QuantizedType>(type);
+  if (!quantized || !quantized.getScheme().isInteger())
+    return b.extract(storage[0], {row, column});
+  SchemeAttr scheme = quantized.getScheme();
+  Expr group = column / scheme.getGroupSize();
+  Expr code =
+      b.extract(storage[0], {row, group, column % scheme.getGroupSize()});
+  return dequantizeByte(scheme, code, b.extract(storage[1], {row, group}));
+}
+
+/// Cuts the rows of `matrix` into the padded f32 groups of a `type`'s rows.
+static Value splitIntoGroups(TensorBuilder &b, Value matrix,
+                             QuantizedType type) {
+  int64_t rows = cast<RankedTensorType>(matrix.getType()).getDimSize(0);
+  int64_t size = type.getScheme().getGroupSize();
+  Value groups =
+      emptyF32(b, {rows, type.getGroupsPerRow(), size}, b.size(matrix, 0));
+  return b.generic({}, {groups, {0, 1, 2}}, [&](ArrayRef<Expr>) {
+    Expr column = b.loopIndex(1) * size;
+    column = column + b.loopIndex(2);
+    Expr element = b.extract(
+        matrix, {b.loopIndex(0), minimum(column, type.getColumns() - 1)});
+    return select(column < type.getColumns(), element.toF32(), 0);
+  });
+}
+
+/// Folds `update` over each group, starting from zero.
+static Value reduceGroups(TensorBuilder &b, Value groups,
+                          function_ref<Expr(Expr, Expr)> update) {
+  ArrayRef<int64_t> shape = cast<RankedTensorType>(groups.getType()).getShape();
+  Value zeros = b.fill(emptyF32(b, shape.drop_back(), b.size(groups, 0)), 0);
+  return b.generic({{groups, {0, 1, 2}}}, {zeros, {0, 1}},
+                   [&](ArrayRef<Expr> x) { return update(x[1], x[0]); });
+}
+
+static Replacements lowerQuantize(TensorBuilder &b, QuantizeOp op,
+                                  Expanded<QuantizeOp> operands) {
+  Value input = operands.getInput()[0];
+  SchemeAttr scheme = op.getType().getScheme();
+  SmallVector<RankedTensorType> types = getStorageTypes(op.getType());
+  if (!scheme.isInteger())
+    return {{b.generic({{input, {0, 1}}}, {b.empty(types[0]), {0, 1}},
+                       [&](ArrayRef<Expr> x) {
+                         return saturate(x[0], scheme.getElementType());
+                       })}};
+
+  Value groups = splitIntoGroups(b, input, op.getType());
+  Value peaks = reduceGroups(b, groups, updatePeak);
+  Value codes = b.generic(
+      {{groups, {0, 1, 2}}, {peaks, {0, 1}}}, {b.empty(types[0]), {0, 1, 2}},
+      [&](ArrayRef<Expr> x) { return computeCode(scheme, x[0], x[1]); });
+  Value scales =
+      b.generic({{peaks, {0, 1}}}, {b.empty(types[1]), {0, 1}},
+                [&](ArrayRef<Expr> x) { return computeScale(scheme, x[0]); });
+  return {{codes, scales}};
+}
+
+static Replacements lowerDequantize(TensorBuilder &b, DequantizeOp op,
+                                    Expanded<DequantizeOp> operands) {
+  return {{b.generic({}, {b.empty(op.getType()), {0, 1}}, [&](ArrayRef<Expr>) {
+    Expr row = b.loopIndex(0);
+    return loadElement(b, op.getInput().getType(), operands.getInput(), row,
+                       b.loopIndex(1));
+  })}};
+}
+
+static Replacements lowerEmbedding(TensorBuilder &b, EmbeddingOp op,
+                                   Expanded<EmbeddingOp> operands) {
+  Value ids = operands.getIds()[0];
+  return {{b.generic(
+      {{ids, {0}}}, {b.empty(op.getType(), b.size(ids, 0)), {0, 1}},
+      [&](ArrayRef<Expr> id) {
+        return loadElement(b, op.getTable().getType(), operands.getTable(),
+                           id[0], b.loopIndex(1));
+      })}};
+}
+
+/// The values that groups of activations have as int8.
+static Value roundActivations(TensorBuilder &b, Value groups) {
+  Value absMax = reduceGroups(b, groups, [](Expr max, Expr element) {
+    return max.apply<arith::MaximumFOp>(Value(magnitude(element)));
+  });
+  return b.generic({{absMax, {0, 1}}}, {groups, {0, 1, 2}},
+                   [](ArrayRef<Expr> x) {
+                     Expr code = computeActivationCode(x[1], x[0]);
+                     return code.toF32() * computeActivationScale(x[0]);
+                   });
+}
+
+static Replacements lowerMatmul(TensorBuilder &b, QuantizedMatmulOp op,
+                                Expanded<QuantizedMatmulOp> operands) {
+  Value input = operands.getInput()[0];
+  ValueRange weight = operands.getWeight();
+  QuantizedType type = op.getWeight().getType();
+  Value tokens = b.size(input, 0);
+  Value sums = b.fill(emptyF32(b, op.getType().getShape(), tokens), 0);
+  if (type.getScheme().isInteger()) {
+    Value groups = splitIntoGroups(b, input, type);
+    if (op.getActivations() == Activations::Int8)
+      groups = roundActivations(b, groups);
+    sums = b.generic(
+        {{groups, {0, 2, 3}}, {weight[0], {1, 2, 3}}, {weight[1], {1, 2}}},
+        {sums, {0, 1}}, [&](ArrayRef<Expr> x) {
+          return x[3] + x[0] * dequantizeByte(type.getScheme(), x[1], x[2]);
+        });
+  } else {
+    sums = b.generic(
+        {{input, {0, 2}}, {weight[0], {1, 2}}}, {sums, {0, 1}},
+        [](ArrayRef<Expr> x) { return x[2] + x[0].toF32() * x[1].toF32(); });
+  }
+  if (sums.getType() == op.getType())
+    return {{sums}};
+  return {{b.generic({{sums, {0, 1}}}, {b.empty(op.getType(), tokens), {0, 1}},
+                     [](ArrayRef<Expr> x) { return x[0]; })}};
+}
+
+void llm::populateQuantizedPatterns(TypeConverter &converter,
+                                    RewritePatternSet &patterns) {
+  converter.addConversion([](QuantizedType type, SmallVectorImpl<Type> &types) {
+    llvm::append_range(types, getStorageTypes(type));
+    return success();
+  });
+  addLowering(converter, patterns, lowerQuantize);
+  addLowering(converter, patterns, lowerDequantize);
+  addLowering(converter, patterns, lowerEmbedding);
+  addLowering(converter, patterns, lowerMatmul);
+}

@@ -1,0 +1,33 @@
+"""Settings for `ninja check-llm`. lit defines `config` before it runs this file."""
+
+# ruff: noqa: F821
+
+import os
+import shlex
+from pathlib import Path
+
+import lit.formats
+
+build = Path(config.build_dir)
+tests = Path(__file__).parent
+
+config.name = "llm-dialect"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs", "python", "runtime"]
+config.test_source_root = str(tests)
+config.test_exec_root = str(build / "test")
+config.environment["PATH"] = os.pathsep.join(
+    [str(build / "bin"), config.llvm_tools_dir, os.environ["PATH"]]
+)
+
+for name, value in {
+    "%{build}": build,
+    "%{examples}": tests.parent / "examples",
+    "%{plugin}": build / "lib" / "LLMDialectPlugin.so",
+    "%{cmake}": config.cmake,
+    "%{cc}": config.c_compiler,
+    "%{cxx}": config.cxx_compiler,
+    "%{cxx_flags}": config.cxx_flags,
+}.items():
+    config.substitutions.append((name, shlex.quote(str(value))))
