@@ -90,9 +90,9 @@ uint64_t ThreadPool::Share::drain(bool isOwner) {
 }
 
 ThreadPool::ThreadPool(int threads)
-    : shares(checkThreads(threads)),
+    : shares(checkThreads(threads)), isCrowded(threads > countUsableCores()),
       // Where threads share a core, spinning only holds up the one with work.
-      spinTime(threads <= countUsableCores() ? spinTimeWithOwnCore : 0us) {
+      spinTime(isCrowded ? 0us : spinTimeWithOwnCore) {
   workers.reserve(threads - 1);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -186,7 +186,9 @@ void ThreadPool::work(int index) {
 
 bool ThreadPool::waitForWork(const Share &share) {
   auto isNeeded = [&] {
-    return share.hasWork() || isStopping.load(std::memory_order_relaxed);
+    // The owner of another share may be waiting for a core that this one has.
+    return share.hasWork() || isStopping.load(std::memory_order_relaxed) ||
+           (isCrowded && std::ranges::any_of(shares, &Share::hasWork));
   };
   if (!poll(isNeeded, spinTime, yieldTime)) {
     std::unique_lock lock(mutex);

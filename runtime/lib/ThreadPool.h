@@ -73,6 +73,8 @@ private:
 
   std::vector<Share> shares;
   std::vector<Worker> workers;
+  /// Whether there are more threads than cores.
+  bool isCrowded;
   std::chrono::microseconds spinTime;
   std::mutex mutex;
   std::condition_variable wakeUp;
