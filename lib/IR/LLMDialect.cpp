@@ -68,6 +68,9 @@ LogicalResult LLMDialect::verifyOperationAttribute(Operation *op,
                    "a unit attribute on a function");
   if (name == TilesAttrHelper::getNameStr())
     return require(isa<DenseI64ArrayAttr>(value), "an array<i64>");
+  if (name == KeepFloatAttrHelper::getNameStr())
+    return require(isa<EmbeddingOp>(op) && isa<UnitAttr>(value),
+                   "a unit attribute on an llm.embedding");
   return op->emitError("the llm dialect has no op attribute '")
          << name.getValue() << "'";
 }

@@ -1,5 +1,7 @@
 llm_dialect_library(LLMTransforms
+  HoistWeights.cpp
   InsertChecks.cpp
+  QuantizeWeights.cpp
   SizeResolver.cpp
   TensorBuilder.cpp
-  LINK LLMIR LLMNumerics)
+  LINK LLMIR LLMNumerics LLMSupport)

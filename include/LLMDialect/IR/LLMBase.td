@@ -40,6 +40,8 @@ def LLM_Dialect : Dialect {
     "::mlir::UnitAttr":$tasks,
     // On an op: the tile sizes of its schedule.
     "::mlir::DenseI64ArrayAttr":$tiles,
+    // On an `llm.embedding`: `llm-quantize-weights` leaves its table alone.
+    "::mlir::UnitAttr":$keep_float,
     // On an argument: its position in `llm.weights`.
     "::mlir::IntegerAttr":$weight_index
   );

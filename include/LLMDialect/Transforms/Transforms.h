@@ -11,6 +11,10 @@ namespace mlir::llm {
 /// Does what `llm-insert-checks` does, to the ops nested in `root`.
 void insertRuntimeChecks(Operation *root);
 
+/// Whether `op` is a static transpose or slice of its first operand, which
+/// `llm-hoist-weights` folds into the weight that it is applied to.
+bool isWeightView(Operation *op);
+
 /// Whether `op` multiplies float tensors, summing in f32, and its right side is
 /// static: what `rewriteAsQuantizedMatmul` takes.
 bool isQuantizableMatmul(linalg::MatmulOp op);

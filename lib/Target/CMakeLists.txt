@@ -1,0 +1,4 @@
+llm_dialect_library(LLMTarget
+  DetectTarget.cpp
+  Machine.cpp
+  LINK LLMIR)

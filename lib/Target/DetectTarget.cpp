@@ -1,0 +1,48 @@
+//===- DetectTarget.cpp - Record the machines of a compilation ------------===//
+
+#include "LLMDialect/Target/Machine.h"
+#include "LLMDialect/Target/Passes.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace mlir::llm {
+#define GEN_PASS_DEF_DETECTTARGETPASS
+#include "LLMDialect/Target/Passes.h.inc"
+} // namespace mlir::llm
+
+using namespace mlir;
+using namespace mlir::llm;
+
+namespace {
+struct DetectTarget : llm::impl::DetectTargetPassBase<DetectTarget> {
+  using Base::Base;
+
+  llvm::Expected<TargetAttr> detect() {
+    if (!llvm::is_contained(kDeviceNames, StringRef(device)))
+      return llvm::createStringError("unknown device '" + StringRef(device) +
+                                     "'; the devices are " +
+                                     llvm::join(ArrayRef(kDeviceNames), ", "));
+    llvm::Expected<MachineAttr> build = getProcessMachine(&getContext());
+    if (!build)
+      return build.takeError();
+    llvm::Expected<MachineAttr> host =
+        resolveMachine(&getContext(), target, cpu);
+    if (!host)
+      return host.takeError();
+    return TargetAttr::get(&getContext(), *build, *host, device);
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    LLMDialect::TargetAttrHelper helper(&getContext());
+    if (keepExisting && helper.isAttrPresent(module))
+      return;
+    llvm::Expected<TargetAttr> detected = detect();
+    if (!detected) {
+      emitError(module.getLoc(), toString(detected.takeError()));
+      return signalPassFailure();
+    }
+    helper.setAttr(module, *detected);
+  }
+};
+} // namespace

@@ -1,0 +1,190 @@
+//===- Machine.cpp - CPUs, by LLVM's names --------------------------------===//
+
+#include "LLMDialect/Target/Machine.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace mlir::llm;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+using llvm::Triple;
+
+namespace {
+/// What every CPU of an architecture has, by its platforms' conventions.
+struct Baseline {
+  Triple::ArchType arch;
+  StringLiteral cpu, features;
+};
+
+constexpr Baseline kBaselines[] = {
+    {Triple::x86_64, "x86-64", "+64bit,+sse2"},
+    {Triple::aarch64, "generic", "+neon"},
+    {Triple::riscv64, "generic-rv64", "+64bit,+i,+m,+a,+f,+d,+c"}};
+
+/// LLVM's knowledge of one triple.
+struct Backend {
+  static Expected<Backend> get(StringRef name);
+
+  Error checkCPU(StringRef cpu);
+  bool knowsFeature(StringRef name) const {
+    return llvm::any_of(info->getAllProcessorFeatures(),
+                        [&](auto &feature) { return name == feature.Key; });
+  }
+  /// The instruction sets that `cpu` has after the signed `changes`, with all
+  /// that they imply and without tuning flags.
+  SmallVector<StringRef> resolveFeatures(StringRef cpu, StringRef changes);
+  std::string getHostChanges() const;
+
+  Triple triple;
+  const Baseline *baseline;
+  const llvm::Target *target;
+  std::unique_ptr<llvm::MCSubtargetInfo> info;
+};
+} // namespace
+
+Expected<Backend> Backend::get(StringRef name) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeAllTargets();
+    llvm::InitializeAllTargetMCs();
+    llvm::InitializeAllAsmPrinters();
+    llvm::InitializeAllAsmParsers();
+  });
+
+  Triple triple(Triple::normalize(name));
+  if (triple.getArch() == Triple::UnknownArch)
+    return createStringError("unknown target '" + name + "'; expected " +
+                             llvm::join(ArrayRef(kTargetNames), ", ") +
+                             " or an LLVM triple such as aarch64-linux-gnu");
+  if (!triple.isArch64Bit() || !triple.isLittleEndian() || triple.isX32() ||
+      triple.getEnvironment() == Triple::GNUILP32)
+    return createStringError("target '" + name +
+                             "' is not 64-bit and little-endian");
+  const Baseline *baseline = llvm::find_if(
+      kBaselines, [&](auto &row) { return row.arch == triple.getArch(); });
+  if (baseline == std::end(kBaselines))
+    return createStringError(
+        "target '" + name + "' is not supported; the architectures are " +
+        llvm::join(llvm::map_range(kBaselines,
+                                   [](auto &row) {
+                                     return Triple::getArchTypeName(row.arch);
+                                   }),
+                   ", "));
+
+  std::string message;
+  const llvm::Target *target =
+      llvm::TargetRegistry::lookupTarget(triple, message);
+  if (!target)
+    return createStringError("target '" + name + "': " + message);
+  return Backend{triple, baseline, target,
+                 std::unique_ptr<llvm::MCSubtargetInfo>(
+                     target->createMCSubtargetInfo(triple, baseline->cpu, ""))};
+}
+
+Error Backend::checkCPU(StringRef cpu) {
+  if (!info->isCPUStringValid(cpu))
+    return createStringError("unknown CPU '" + cpu + "' for target '" +
+                             triple.str() + "'");
+  if (knowsFeature("64bit") &&
+      !llvm::is_contained(resolveFeatures(cpu, ""), "64bit"))
+    return createStringError("CPU '" + cpu +
+                             "' cannot run the 64-bit code of target '" +
+                             triple.str() + "'");
+  return Error::success();
+}
+
+SmallVector<StringRef> Backend::resolveFeatures(StringRef cpu,
+                                                StringRef changes) {
+  info->setDefaultFeatures(cpu, /*TuneCPU=*/"", changes);
+  return llvm::map_to_vector(
+      info->getEnabledProcessorFeatures(),
+      [](auto &feature) { return StringRef(feature.Key); });
+}
+
+/// A hypervisor may hide features that the CPU's name implies. Removals come
+/// last so that nothing brings them back.
+std::string Backend::getHostChanges() const {
+  std::string added, removed;
+  for (auto &[name, present] : llvm::sys::getHostCPUFeatures())
+    if (knowsFeature(name))
+      (present ? added : removed) += ((present ? ",+" : ",-") + name).str();
+  return added + removed;
+}
+
+Expected<MachineAttr> llm::resolveMachine(MLIRContext *context,
+                                          StringRef target, StringRef cpu) {
+  Triple process(llvm::sys::getProcessTriple());
+  bool isHost = target == "host";
+  Expected<Backend> backend = Backend::get(isHost ? process.str() : target);
+  if (!backend)
+    return backend.takeError();
+  const Triple &triple = backend->triple;
+
+  std::string changes(backend->baseline->features);
+  if (cpu == "native" || (cpu.empty() && isHost)) {
+    if (triple.getArch() != process.getArch() ||
+        triple.getOS() != process.getOS() ||
+        triple.isAndroid() != process.isAndroid())
+      return createStringError("CPU 'native' means this " + process.str() +
+                               " machine, but the target is '" + target + "'");
+    cpu = llvm::sys::getHostCPUName();
+    changes += backend->getHostChanges();
+    // An emulator may give the model number of a CPU that cannot be the real
+    // one.
+    if (llvm::errorToBool(backend->checkCPU(cpu)))
+      cpu = "";
+  }
+  if (cpu.empty())
+    cpu = backend->baseline->cpu;
+  if (Error error = backend->checkCPU(cpu))
+    return error;
+  return MachineAttr::get(
+      context, triple.str(), cpu,
+      "+" + llvm::join(backend->resolveFeatures(cpu, changes), ",+"));
+}
+
+SmallVector<StringRef> llm::getFeatureNames(MachineAttr machine) {
+  SmallVector<StringRef> names;
+  for (StringRef feature : llvm::split(machine.getFeatures(), ','))
+    if (feature.consume_front("+"))
+      names.push_back(feature);
+  return names;
+}
+
+Expected<std::unique_ptr<llvm::TargetMachine>>
+llm::createTargetMachine(MachineAttr machine) {
+  Expected<Backend> backend = Backend::get(machine.getTriple());
+  if (!backend)
+    return backend.takeError();
+  if (Error error = backend->checkCPU(machine.getCpu()))
+    return error;
+
+  std::string changes;
+  for (StringRef implied : backend->resolveFeatures(machine.getCpu(), ""))
+    if (!machine.hasFeature(implied))
+      changes += ("-" + implied + ",").str();
+  for (StringRef name : getFeatureNames(machine)) {
+    if (!backend->knowsFeature(name))
+      return createStringError("unknown CPU feature '" + name +
+                               "' for target '" + machine.getTriple() + "'");
+    changes += ("+" + name + ",").str();
+  }
+  changes += backend->baseline->features;
+
+  llvm::TargetOptions options;
+  // Fuse only where the IR allows it: quantizers must round every product.
+  options.AllowFPOpFusion = llvm::FPOpFusion::Standard;
+  return std::unique_ptr<llvm::TargetMachine>(
+      backend->target->createTargetMachine(backend->triple, machine.getCpu(),
+                                           changes, options,
+                                           llvm::Reloc::PIC_));
+}

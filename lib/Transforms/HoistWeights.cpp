@@ -1,0 +1,202 @@
+//===- HoistWeights.cpp - Turn weights into arguments ---------------------===//
+
+#include "LLMDialect/Support/StridedView.h"
+#include "LLMDialect/Transforms/Passes.h"
+#include "LLMDialect/Transforms/Transforms.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace mlir::llm {
+#define GEN_PASS_DEF_HOISTWEIGHTSPASS
+#include "LLMDialect/Transforms/Passes.h.inc"
+} // namespace mlir::llm
+
+using namespace mlir;
+using namespace mlir::llm;
+
+bool llm::isWeightView(Operation *op) {
+  if (isa<tensor::ExtractSliceOp>(op)) {
+    // Any other operand is a dynamic offset, size or stride.
+    return op->getNumOperands() == 1 &&
+           llvm::all_of(cast<tensor::ExtractSliceOp>(op).getStaticStrides(),
+                        [](int64_t stride) { return stride > 0; });
+  }
+  return isa<linalg::TransposeOp>(op) && op->getNumResults() == 1 &&
+         cast<ShapedType>(op->getResult(0).getType()).hasStaticShape();
+}
+
+/// The view that `op`, for which `isWeightView` holds, makes of `view`.
+static StridedView applyView(Operation *op, StridedView view) {
+  if (auto transpose = dyn_cast<linalg::TransposeOp>(op)) {
+    applyPermutationToVector(view.shape, transpose.getPermutation());
+    applyPermutationToVector(view.strides, transpose.getPermutation());
+    return view;
+  }
+  auto slice = cast<tensor::ExtractSliceOp>(op);
+  llvm::SmallBitVector dropped = slice.getDroppedDims();
+  StridedView result{{}, {}, view.offset};
+  for (auto [axis, stride] : llvm::enumerate(view.strides)) {
+    result.offset += slice.getStaticOffsets()[axis] * stride;
+    if (dropped[axis])
+      continue;
+    result.shape.push_back(slice.getStaticSizes()[axis]);
+    result.strides.push_back(slice.getStaticStrides()[axis] * stride);
+  }
+  return result;
+}
+
+/// The `source` of the `#llm.stored_weight` that is `view` of `root`.
+static Attribute getSource(Operation *root, const StridedView &view) {
+  MLIRContext *context = root->getContext();
+  auto type = cast<RankedTensorType>(root->getResult(0).getType());
+  if (auto weight = dyn_cast<WeightOp>(root))
+    return FileViewAttr::get(context, weight.getFileAttr(),
+                             weight.getTensorAttr(), type, view.offset,
+                             DenseI64ArrayAttr::get(context, view.strides));
+
+  Attribute value = cast<arith::ConstantOp>(root).getValue();
+  if (ArrayRef(view.shape) == type.getShape() && view.isRowMajor())
+    return value;
+  int64_t elementBytes = getElementBytes(type.getElementType());
+  std::vector<char> bytes(view.getNumElements() * elementBytes);
+  copyElements(ConstantData::get(value)->bytes, view, bytes.data(),
+               StridedView::getRowMajor(view.shape), elementBytes);
+  return DenseElementsAttr::getFromRawBuffer(type.clone(view.shape), bytes);
+}
+
+namespace {
+/// The module's list of stored weights, each with a name of its own.
+class WeightTable {
+public:
+  explicit WeightTable(ArrayAttr existing) {
+    if (existing)
+      for (auto weight : existing.getAsRange<StoredWeightAttr>())
+        append(weight);
+  }
+
+  int64_t getOrInsert(StringRef stem, Type type, Attribute source) {
+    if (auto found = indices.find({type, source}); found != indices.end())
+      return found->second;
+    std::string name(stem);
+    for (int suffix = 1; names.contains(name); ++suffix)
+      name = (stem + "." + Twine(suffix)).str();
+    MLIRContext *context = type.getContext();
+    append(StoredWeightAttr::get(context, StringAttr::get(context, name), type,
+                                 source));
+    return weights.size() - 1;
+  }
+
+  ArrayRef<Attribute> getWeights() const { return weights; }
+
+private:
+  void append(StoredWeightAttr weight) {
+    indices.try_emplace({weight.getType(), weight.getSource()}, weights.size());
+    names.insert(weight.getName());
+    weights.push_back(weight);
+  }
+
+  SmallVector<Attribute> weights;
+  DenseMap<std::pair<Type, Attribute>, int64_t> indices;
+  llvm::StringSet<> names;
+};
+
+/// A value that is a view of the result of `root`.
+struct Chain {
+  Operation *root;
+  StridedView view;
+};
+
+struct HoistWeights : llm::impl::HoistWeightsPassBase<HoistWeights> {
+  void runOnOperation() override;
+};
+} // namespace
+
+static bool extendsChain(OpOperand &use) {
+  return use.getOperandNumber() == 0 &&
+         (isa<QuantizeOp>(use.getOwner()) || isWeightView(use.getOwner()));
+}
+
+/// Finds the ends of the maximal chains in `function`, in program order.
+static SmallVector<std::pair<Value, Chain>> findChains(func::FuncOp function) {
+  DenseMap<Value, Chain> chains;
+  SmallVector<std::pair<Value, Chain>> ends;
+  function.walk([&](Operation *op) {
+    if (op->getNumResults() != 1 ||
+        op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>() != function)
+      return;
+    Value result = op->getResult(0);
+    Chain chain{op, {}};
+    if (auto weight = dyn_cast<WeightOp>(op)) {
+      chain.view = StridedView::getRowMajor(weight.getType().getShape());
+    } else if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
+      FailureOr<ConstantData> data = ConstantData::get(constant.getValue());
+      if (failed(data))
+        return;
+      chain.view = data->view;
+    } else if (op->getNumOperands() && chains.contains(op->getOperand(0)) &&
+               extendsChain(op->getOpOperand(0))) {
+      chain = chains.at(op->getOperand(0));
+      if (isa<QuantizeOp>(op))
+        return ends.push_back({result, chain});
+      chain.view = applyView(op, chain.view);
+    } else {
+      return;
+    }
+    chains.try_emplace(result, chain);
+    // A constant that is not quantized stays in the code.
+    if (isa<WeightOp>(chain.root) &&
+        !llvm::all_of(result.getUses(), extendsChain))
+      ends.push_back({result, chain});
+  });
+  return ends;
+}
+
+static LogicalResult hoist(func::FuncOp function, WeightTable &table) {
+  IRRewriter rewriter(function.getContext());
+  (void)runRegionDCE(rewriter, function->getRegions());
+  SmallVector<std::pair<Value, Chain>> ends = findChains(function);
+  if (ends.empty())
+    return success();
+  if (!function.symbolKnownUseEmpty(function->getParentOp()))
+    return emitError(function.getLoc())
+           << "function '" << function.getName()
+           << "' uses weights and has callers; run --inline first";
+
+  SmallVector<DictionaryAttr> attributes;
+  function.getAllArgAttrs(attributes);
+  Block &entry = function.front();
+  DenseMap<int64_t, Value> arguments;
+  for (auto &[value, chain] : ends) {
+    auto weight = dyn_cast<WeightOp>(chain.root);
+    int64_t index =
+        table.getOrInsert(weight ? weight.getTensor() : "constant",
+                          value.getType(), getSource(chain.root, chain.view));
+    Value &argument = arguments[index];
+    if (!argument) {
+      argument = entry.addArgument(value.getType(), value.getLoc());
+      attributes.push_back(rewriter.getDictionaryAttr(
+          rewriter.getNamedAttr(LLMDialect::WeightIndexAttrHelper::getNameStr(),
+                                rewriter.getI64IntegerAttr(index))));
+    }
+    value.replaceAllUsesWith(argument);
+  }
+  function.setFunctionType(rewriter.getFunctionType(entry.getArgumentTypes(),
+                                                    function.getResultTypes()));
+  function.setAllArgAttrs(attributes);
+  (void)runRegionDCE(rewriter, function->getRegions());
+  return success();
+}
+
+void HoistWeights::runOnOperation() {
+  ModuleOp module = getOperation();
+  LLMDialect::WeightsAttrHelper helper(&getContext());
+  WeightTable table(helper.getAttr(module));
+  for (auto function : module.getOps<func::FuncOp>())
+    if (failed(hoist(function, table)))
+      return signalPassFailure();
+  if (!table.getWeights().empty())
+    helper.setAttr(module, ArrayAttr::get(&getContext(), table.getWeights()));
+}
