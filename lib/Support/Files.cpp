@@ -123,7 +123,8 @@ Error llm::writeFile(StringRef path,
     return error;
 
   // A pipe or a device is written to, and a link keeps pointing at its file.
-  bool inPlace = path == "-" || fs::is_other(path);
+  bool inPlace =
+      path == "-" || (fs::exists(path) && !fs::is_regular_file(path));
   SmallString<256> destination, aside;
   if (fs::real_path(path, destination))
     destination = path;
