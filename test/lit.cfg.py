@@ -1,7 +1,5 @@
 """Settings for `ninja check-llm`. lit defines `config` before it runs this file."""
 
-# ruff: noqa: F821
-
 import os
 import shlex
 from pathlib import Path
