@@ -1,5 +1,7 @@
 """Each run-time check fails the call with its message, and passes at its limit."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -49,7 +51,10 @@ QUANTIZE = f"%m = llm.quantize %w : tensor<4x2xf32> -> {QUANTIZED}\n"
 # The body and the result's type.
 FUNCTIONS = {
     "append": (f"%r = llm.kv_append {OPERANDS}, %k, %v : {TYPES}, {ROWS}", CACHE),
-    "read": (f"%r, %s = llm.kv_read {OPERANDS} : {TYPES} -> tensor<2x1x2xf32>", "tensor<2x1x2xf32>"),
+    "read": (
+        f"%r, %s = llm.kv_read {OPERANDS} : {TYPES} -> tensor<2x1x2xf32>",
+        "tensor<2x1x2xf32>",
+    ),
     "paged": (
         f"%r = llm.attention %q cache({OPERANDS} : {TYPES}) mask(%wide : {MASK})"
         f" {{causal}} : {ROWS}",
@@ -133,9 +138,9 @@ FAULTS = [
 ]
 
 
-def call(path, name, change, **options):
+def call(path, name, change):
     inputs = {argument: value for argument, (_, value) in ARGUMENTS.items()} | change
-    return SUITE.call(path, name, *inputs.values(), **options)
+    return SUITE.call(path, name, *inputs.values())
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -145,4 +150,6 @@ def test_arguments_at_their_limits_pass(path, name):
 
 @pytest.mark.parametrize(("name", "change", "message"), FAULTS)
 def test_fault_is_named(path, name, change, message):
-    assert message in call(path, name, change, status=1)
+    # The harness asserts that llm-run succeeds, and quotes its status and its message.
+    with pytest.raises(AssertionError, match=f"exited with 1:\n.*{re.escape(message)}"):
+        call(path, name, change)

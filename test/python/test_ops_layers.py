@@ -88,8 +88,8 @@ def test_rope(call, case, rng):
         pairs = case.size // 2
         exponents = (np.arange(pairs, dtype=np.float32) / pairs).astype(np.float64)
         frequencies = 1 / (case.base**exponents).astype(np.float32)
-    for positions in ([], [5], [0, 1, -3, 131071, 1_000_000, *rng.integers(8192, size=30)]):
-        positions = np.array(positions, np.int32)
+    for listed in ([], [5], [0, 1, -3, 131071, 1_000_000, *rng.integers(8192, size=30)]):
+        positions = np.array(listed, np.int32)
         x = normal(rng, (len(positions), case.heads, case.size), case.dtype)
         expected = rope(x, positions, frequencies, case.interleaved)
         assert_close(call(x, positions), expected, case.dtype)
