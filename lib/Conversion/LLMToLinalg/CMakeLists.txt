@@ -1,7 +1,3 @@
-if(NOT TARGET LLMSupport AND NOT LLM_STANDIN)
-  return()
-endif()
-
 llm_dialect_library(LLMToLinalg
   Attention.cpp
   Cache.cpp
