@@ -1,0 +1,114 @@
+//===- Import.cpp - Checkpoints into the llm dialect ----------------------===//
+
+#include "LLMDialect/Import/Import.h"
+
+#include "ModelBuilder.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Verifier.h"
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using llvm::Expected;
+
+namespace {
+struct Family {
+  /// The `model_type` in config.json.
+  StringLiteral name;
+  void (*build)(const Config &, ModelBuilder &);
+};
+} // namespace
+
+static constexpr Family kFamilies[] = {{"llama", buildLlama},
+                                       {"gpt2", buildGPT2}};
+
+static Type readDtype(MLIRContext *context, const Config &config) {
+  Builder builder(context);
+  const struct {
+    StringLiteral name;
+    Type type;
+  } dtypes[] = {{"float32", builder.getF32Type()},
+                {"float16", builder.getF16Type()},
+                {"bfloat16", builder.getBF16Type()}};
+  return config.choose(config.pick({"dtype", "torch_dtype"}), dtypes, "float32")
+      .type;
+}
+
+static SmallVector<int64_t> readEndTokens(const Config &config,
+                                          StringRef folder, int64_t vocabulary,
+                                          FirstError &errors) {
+  SetVector<int64_t> tokens(llvm::from_range, config.getTokens("eos_token_id"));
+  std::string path = joinPath(folder, "generation_config.json");
+  if (isPresent(path))
+    tokens.insert_range(Config(path, errors).getTokens("eos_token_id"));
+  // Small models often inherit an id that they cannot produce.
+  return llvm::filter_to_vector(
+      tokens, [&](int64_t token) { return token >= 0 && token < vocabulary; });
+}
+
+static Expected<int64_t> chooseMaxSeqLen(const ModelShape &shape,
+                                         std::optional<int64_t> wanted,
+                                         Location loc) {
+  int64_t length = wanted.value_or(shape.positions);
+  int64_t limit = shape.hasPositionTable ? shape.positions : Config::kMaxSize;
+  if (length < 1 || length > limit)
+    return llvm::createStringError("max-seq-len must be from 1 to " +
+                                   Twine(limit) + " for this model, but is " +
+                                   Twine(length));
+  if (length > shape.positions)
+    emitWarning(loc) << "max-seq-len " << length << " exceeds the "
+                     << shape.positions
+                     << " positions that the model was trained for";
+  return length;
+}
+
+Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
+                                                 StringRef path,
+                                                 const ImportOptions &options) {
+  SmallString<256> folder;
+  if (std::error_code code = llvm::sys::fs::real_path(path, folder))
+    return makeFileError(path, code.message());
+  if (!llvm::sys::fs::is_directory(folder))
+    return makeFileError(path, "expected a folder that holds config.json");
+
+  FirstError errors;
+  Config config(joinPath(folder, "config.json"), errors);
+  const Family &family = config.choose("model_type", kFamilies);
+  config.requireDefault("quantization_config", nullptr);
+  config.requireDefault("is_causal", true);
+  if (errors)
+    return errors.get();
+  Expected<Checkpoint> checkpoint =
+      options.withWeights
+          ? Checkpoint::open(folder)
+          : Checkpoint::assume(folder, readDtype(context, config));
+  if (!checkpoint)
+    return checkpoint.takeError();
+
+  context->loadDialect<LLMDialect, func::FuncDialect, linalg::LinalgDialect,
+                       math::MathDialect>();
+  Builder builder(context);
+  Location loc = NameLoc::get(builder.getStringAttr(family.name));
+  OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
+  ModelBuilder model(*module, *checkpoint, errors);
+  family.build(config, model);
+  const ModelShape &shape = model.getShape();
+  SmallVector<int64_t> endTokens =
+      readEndTokens(config, folder, shape.vocabulary, errors);
+  if (errors)
+    return errors.get();
+  Expected<int64_t> maxSeqLen = chooseMaxSeqLen(shape, options.maxSeqLen, loc);
+  if (!maxSeqLen)
+    return maxSeqLen.takeError();
+
+  LLMDialect::ModelAttrHelper(context).setAttr(
+      model.getFunction(),
+      ModelAttr::get(context, family.name, builder.getStringAttr(folder),
+                     shape.vocabulary, *maxSeqLen, kPageSize,
+                     builder.getDenseI64ArrayAttr(endTokens),
+                     /*quantization=*/{}, /*activations=*/{}));
+  if (failed(verify(*module)))
+    return makeFileError(path, "the model is not valid in the llm dialect");
+  return module;
+}

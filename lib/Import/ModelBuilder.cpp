@@ -1,0 +1,237 @@
+//===- ModelBuilder.cpp - The parts that families share -------------------===//
+
+#include "ModelBuilder.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static constexpr int64_t kDynamic = ShapedType::kDynamic;
+static constexpr const char *kHeadWeight = "lm_head.weight";
+
+static int64_t getColumns(Value value) {
+  return cast<ShapedType>(value.getType()).getShape().back();
+}
+
+ModelBuilder::ModelBuilder(ModuleOp module, const Checkpoint &checkpoint,
+                           FirstError &errors)
+    : builder(
+          ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody())),
+      checkpoint(checkpoint), errors(errors) {}
+
+std::string ModelBuilder::findPrefix(StringRef prefix, StringRef name) const {
+  return checkpoint.contains((name + ".weight").str()) ? "" : prefix.str();
+}
+
+void ModelBuilder::setScope(const Twine &name) {
+  builder.setLoc(NameLoc::get(builder.getStringAttr(name)));
+}
+
+RankedTensorType ModelBuilder::getMatrixType(int64_t columns) {
+  return RankedTensorType::get({kDynamic, columns}, builder.getF32Type());
+}
+
+Value ModelBuilder::empty(int64_t columns) {
+  return tensor::EmptyOp::create(builder, getMatrixType(columns), rows);
+}
+
+Value ModelBuilder::weight(const std::string &name, ArrayRef<int64_t> sizes) {
+  Checkpoint::Weight found{"",
+                           RankedTensorType::get(sizes, builder.getF32Type())};
+  errors.report(checkpoint.get(getContext(), name, sizes).moveInto(found));
+  return WeightOp::create(builder, found.type, found.file, name);
+}
+
+EmbeddingOp ModelBuilder::gather(Value table, Argument ids) {
+  return EmbeddingOp::create(builder, getMatrixType(getColumns(table)), table,
+                             function.getArgument(ids));
+}
+
+Value ModelBuilder::begin(const ModelShape &modelShape,
+                          const std::string &embedding, bool tied) {
+  shape = modelShape;
+  auto list = RankedTensorType::get({kDynamic}, builder.getI32Type());
+  SmallVector<Type> inputs(FirstCache, list);
+  inputs[PageTable] = list.clone({kDynamic, kDynamic});
+  SmallVector<Type> outputs{getMatrixType(shape.vocabulary)};
+  Type cache = KVCacheType::get(getContext(), shape.kvHeads, shape.headSize,
+                                builder.getF32Type(), kPageSize);
+  inputs.append(shape.layers, cache);
+  outputs.append(shape.layers, cache);
+  function = func::FuncOp::create(builder, "forward",
+                                  builder.getFunctionType(inputs, outputs));
+  builder.setInsertionPointToStart(function.addEntryBlock());
+  llvm::append_range(caches, function.getArguments().drop_front(FirstCache));
+
+  // As in transformers, a tied pair may be stored under either name, and a head
+  // that is stored with other values is not tied after all.
+  std::string name = embedding + ".weight";
+  if (tied && checkpoint.contains(kHeadWeight)) {
+    if (checkpoint.contains(name))
+      errors.report(checkpoint.areEqual(name, kHeadWeight).moveInto(tied));
+    else
+      name = kHeadWeight;
+  }
+
+  setScope("embedding");
+  rows = tensor::DimOp::create(builder, function.getArgument(Tokens), 0);
+  Value table = weight(name, {shape.vocabulary, shape.hidden});
+  if (tied)
+    tiedHead = table;
+  return gather(table, Tokens);
+}
+
+void ModelBuilder::beginLayer(int64_t index) {
+  layer = index;
+  setScope("layer " + Twine(index));
+}
+
+void ModelBuilder::finish(Value hidden) {
+  setScope("head");
+  Value table = tiedHead
+                    ? tiedHead
+                    : weight(kHeadWeight, {shape.vocabulary, shape.hidden});
+  SmallVector<Value> results{matmul(hidden, table, /*transposed=*/true)};
+  results.append(caches);
+  func::ReturnOp::create(builder, results);
+}
+
+Value ModelBuilder::embedPositions(const std::string &name) {
+  EmbeddingOp lookup = gather(
+      weight(name + ".weight", {shape.positions, shape.hidden}), Positions);
+  LLMDialect::KeepFloatAttrHelper(getContext())
+      .setAttr(lookup, builder.getUnitAttr());
+  return lookup;
+}
+
+Value ModelBuilder::rmsNorm(Value input, const std::string &name,
+                            double epsilon) {
+  return RmsNormOp::create(builder, input,
+                           weight(name + ".weight", getColumns(input)),
+                           builder.getF32FloatAttr(epsilon));
+}
+
+Value ModelBuilder::layerNorm(Value input, const std::string &name,
+                              double epsilon) {
+  Value scale = weight(name + ".weight", getColumns(input));
+  Value bias = weight(name + ".bias", getColumns(input));
+  return LayerNormOp::create(builder, input, scale, bias,
+                             builder.getF32FloatAttr(epsilon));
+}
+
+Value ModelBuilder::matmul(Value input, Value weight, bool transposed) {
+  Value zero = arith::ConstantOp::create(builder, builder.getF32FloatAttr(0));
+  Value result =
+      empty(cast<ShapedType>(weight.getType()).getDimSize(transposed ? 0 : 1));
+  result = linalg::FillOp::create(builder, zero, result).getResult(0);
+  auto product = linalg::MatmulOp::create(builder, ValueRange{input, weight},
+                                          ValueRange{result});
+  if (transposed) {
+    SmallVector<AffineMap> maps = product.getIndexingMapsArray();
+    maps[1] = maps[1].getSubMap({1, 0});
+    product.setIndexingMapsAttr(builder.getAffineMapArrayAttr(maps));
+  }
+  return product.getResult(0);
+}
+
+Value ModelBuilder::linear(Value input, const std::string &name,
+                           int64_t outputs, bool hasBias) {
+  Value result =
+      matmul(input, weight(name + ".weight", {outputs, getColumns(input)}),
+             /*transposed=*/true);
+  return hasBias ? add(result, weight(name + ".bias", outputs)) : result;
+}
+
+SmallVector<Value> ModelBuilder::conv1d(Value input, const std::string &name,
+                                        int64_t outputs, int64_t parts) {
+  Value matrix = weight(name + ".weight", {getColumns(input), parts * outputs});
+  Value bias = weight(name + ".bias", parts * outputs);
+  auto getPart = [&](Value whole, int64_t part) {
+    SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(
+                                  builder, builder.getLoc(), whole),
+                              offsets(sizes.size(), builder.getIndexAttr(0)),
+                              strides(sizes.size(), builder.getIndexAttr(1));
+    offsets.back() = builder.getIndexAttr(part * outputs);
+    sizes.back() = builder.getIndexAttr(outputs);
+    return builder.createOrFold<tensor::ExtractSliceOp>(whole, offsets, sizes,
+                                                        strides);
+  };
+  SmallVector<Value> results;
+  for (int64_t part = 0; part < parts; ++part) {
+    Value product = matmul(input, getPart(matrix, part), /*transposed=*/false);
+    results.push_back(add(product, getPart(bias, part)));
+  }
+  return results;
+}
+
+static SmallVector<ReassociationIndices> getHeadAxes() { return {{0}, {1, 2}}; }
+
+Value ModelBuilder::splitHeads(Value matrix) {
+  int64_t heads = getColumns(matrix) / shape.headSize;
+  SmallVector<OpFoldResult> sizes{rows, builder.getIndexAttr(heads),
+                                  builder.getIndexAttr(shape.headSize)};
+  auto type = RankedTensorType::get({kDynamic, heads, shape.headSize},
+                                    builder.getF32Type());
+  return tensor::ExpandShapeOp::create(builder, type, matrix, getHeadAxes(),
+                                       sizes);
+}
+
+Value ModelBuilder::attention(Value query, Value key, Value value,
+                              std::optional<Rope> rope,
+                              std::optional<float> scale) {
+  Value table = function.getArgument(PageTable),
+        sequences = function.getArgument(Sequences),
+        positions = function.getArgument(Positions);
+  for (Value *matrix : {&query, &key, &value})
+    *matrix = splitHeads(*matrix);
+  if (rope)
+    for (Value *heads : {&query, &key})
+      *heads = RopeOp::create(builder, *heads, positions, rope->base,
+                              rope->frequencies);
+
+  Value &cache = caches[layer];
+  cache = KVAppendOp::create(builder, cache, table, sequences, positions, key,
+                             value);
+  Value result =
+      AttentionOp::create(builder, query, /*key=*/Value(), /*value=*/Value(),
+                          cache, table, sequences, positions, /*mask=*/Value(),
+                          /*causal=*/true, /*window=*/IntegerAttr(),
+                          scale ? builder.getF32FloatAttr(*scale) : FloatAttr(),
+                          /*soft_cap=*/FloatAttr());
+  return tensor::CollapseShapeOp::create(builder, result, getHeadAxes());
+}
+
+void ModelBuilder::keepWantedRows(Value &residual, Value &attended) {
+  if (layer + 1 != shape.layers)
+    return;
+  rows = tensor::DimOp::create(builder, function.getArgument(Wanted), 0);
+  residual = gather(residual, Wanted);
+  attended = gather(attended, Wanted);
+}
+
+Value ModelBuilder::map(ValueRange inputs,
+                        function_ref<Expr(ArrayRef<Expr>)> formula) {
+  SmallVector<AffineMap> maps;
+  for (Type type : inputs.getTypes())
+    maps.push_back(AffineMap::getMinorIdentityMap(
+        2, cast<ShapedType>(type).getRank(), getContext()));
+  maps.push_back(builder.getMultiDimIdentityMap(2));
+  Value result = empty(getColumns(inputs.front()));
+  SmallVector<utils::IteratorType> iterators(2, utils::IteratorType::parallel);
+  auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
+    ImplicitLocOpBuilder inner(loc, nested);
+    SmallVector<Expr> operands;
+    for (Value element : elements.drop_back())
+      operands.push_back(Expr(inner, element).toF32());
+    linalg::YieldOp::create(inner, Value(formula(operands)));
+  };
+  return linalg::GenericOp::create(builder, result.getType(), inputs, result,
+                                   maps, iterators, body)
+      .getResult(0);
+}
+
+Value ModelBuilder::add(Value lhs, Value rhs) {
+  return map({lhs, rhs}, [](ArrayRef<Expr> x) { return x[0] + x[1]; });
+}
