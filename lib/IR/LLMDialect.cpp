@@ -74,3 +74,11 @@ LogicalResult LLMDialect::verifyOperationAttribute(Operation *op,
   return op->emitError("the llm dialect has no op attribute '")
          << name.getValue() << "'";
 }
+
+FailureOr<TargetAttr> mlir::llm::getTarget(Operation *module) {
+  if (auto target = module->getAttrOfType<TargetAttr>(
+          LLMDialect::TargetAttrHelper::getNameStr()))
+    return target;
+  return emitError(module->getLoc(),
+                   "the module has no target; run llm-detect-target first");
+}

@@ -26,4 +26,9 @@
 #define GET_OP_CLASSES
 #include "LLMDialect/IR/LLMOps.h.inc"
 
+namespace mlir::llm {
+/// The `llm.target` of `module`. Without one, reports what to run first.
+FailureOr<TargetAttr> getTarget(Operation *module);
+} // namespace mlir::llm
+
 #endif // LLMDIALECT_IR_LLMDIALECT_H

@@ -53,4 +53,18 @@ def LLM_DispatchOp : LLM_Op<"dispatch", [AttrSizedOperandSegments,
   let hasVerifier = 0;
 }
 
+def LLM_EmptyOp : LLM_Op<"empty", [Pure]> {
+  let summary = "A quantized matrix of unspecified contents";
+  let description = [{
+    Like `tensor.empty`, it is an output for `llm.dispatch`.
+
+    ```mlir
+    %empty = llm.empty : !llm.quantized<512x64, q4_0>
+    ```
+  }];
+  let results = (outs LLM_QuantizedType:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let hasVerifier = 0;
+}
+
 #endif // LLMDIALECT_IR_LLMOPS_TD

@@ -1,0 +1,34 @@
+//===- InlineMath.h - Library functions as inline code ----------*- C++ -*-===//
+//
+// Branch-free code on scalars or vectors, for what upstream expands inexactly
+// or not at all.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LLMDIALECT_NUMERICS_INLINEMATH_H
+#define LLMDIALECT_NUMERICS_INLINEMATH_H
+
+#include "LLMDialect/Numerics/Expr.h"
+
+namespace mlir::llm {
+
+/// Converts f16 or bf16 to f32, and back to nearest even, on integers.
+Expr extendNarrowFloat(Expr value);
+Expr truncateToNarrowFloat(Expr value, FloatType type);
+
+/// Round f32 or f64 to a whole number without a rounding instruction.
+Expr roundToEven(Expr value);
+Expr roundDown(Expr value);
+Expr roundUp(Expr value);
+Expr roundTowardsZero(Expr value);
+Expr roundHalfAway(Expr value);
+
+/// On f32. Accurate up to 2^30, since rope's angles grow with the position.
+Expr computeSin(Expr angle);
+Expr computeCos(Expr angle);
+/// On f32, in terms of `math.exp` and `math.log`, with C's special cases.
+Expr computePower(Expr base, Expr exponent);
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_NUMERICS_INLINEMATH_H

@@ -1,0 +1,36 @@
+//===- ByteDot.h - Dot products of bytes on each CPU ------------*- C++ -*-===//
+
+#ifndef LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_BYTEDOT_H
+#define LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_BYTEDOT_H
+
+#include "KernelBuilder.h"
+
+namespace mlir::llm {
+
+/// The dot product of the four bytes in each i32 lane of two registers, in two
+/// steps, so that several products can be added as i16 in between.
+class ByteDot {
+public:
+  explicit ByteDot(KernelBuilder &b);
+
+  /// The i32 lanes of a register.
+  int64_t getLanes() const { return isAVX2 ? 8 : 4; }
+
+  /// Multiplies bytes and adds neighbours, giving i16. `inputs` are signed and
+  /// so are `codes` if `isSigned`; all are within 127 of zero.
+  Expr multiplyPairs(Expr codes, bool isSigned, Expr inputs) const;
+  /// Adds neighbouring i16, giving i32.
+  Expr addPairs(Expr pairs) const;
+  /// `sum + term`, computed at this place and in this order.
+  Expr accumulate(Expr sum, Expr term) const;
+
+private:
+  Expr callIntrinsic(StringRef name, Type element, Expr lhs, Expr rhs) const;
+
+  KernelBuilder &b;
+  bool isAVX2;
+};
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_BYTEDOT_H

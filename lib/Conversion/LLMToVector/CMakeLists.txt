@@ -1,0 +1,13 @@
+llm_dialect_library(LLMToVector
+  Attention.cpp
+  ByteDot.cpp
+  Elementwise.cpp
+  FloatProduct.cpp
+  Int8Product.cpp
+  KernelBuilder.cpp
+  LLMToVector.cpp
+  Matmul.cpp
+  Quantize.cpp
+  Rows.cpp
+  Tiles.cpp
+  LINK LLMNumerics LLMToLinalg LLMTransforms)

@@ -1,0 +1,258 @@
+//===- Matmul.cpp - The schedule of matmuls that share an input -----------===//
+//
+// A first parallel loop computes the input a token at a time and packs it. In
+// the second, each task sums a block of results on its stack and hands it to
+// the elementwise op that follows, so neither the input nor the product goes
+// through memory as f32.
+//
+//===----------------------------------------------------------------------===//
+
+#include "PanelProduct.h"
+#include "Schedules.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static constexpr int64_t kRows = PanelLayout::kRows;
+
+namespace {
+/// Matmuls whose blocks are computed together, since one op consumes them all.
+struct Branch {
+  int64_t getOutputs() { return matmuls[0].getWeight().getType().getRows(); }
+
+  SmallVector<QuantizedMatmulOp> matmuls;
+  linalg::GenericOp epilogue;
+};
+
+/// The results that a task computes.
+struct ResultBlock {
+  Expr firstToken, tokens, firstOutput, outputs;
+};
+
+class MatmulSchedule {
+public:
+  MatmulSchedule(KernelBuilder &b, ArrayRef<Operation *> ops,
+                 QuantizedMatmulOp lead, MatmulTiles tiles);
+  void emit();
+
+private:
+  int64_t getGroups() const { return product->layout.type.getGroupsPerRow(); }
+  int64_t getTokenBytes() const {
+    return getGroups() * product->getActivationBytes();
+  }
+  std::string getRoutineName(StringRef kind);
+
+  void emitPacking();
+  void emitBranch(Branch &branch, const ResultBlock &block, Pointer scratch);
+  void emitSums(QuantizedMatmulOp op, const ResultBlock &block, Pointer sums);
+  void buildBlockRoutine(KernelBuilder &b, Pointer panels, Pointer inputs,
+                         Pointer sums, Expr numPanels, Expr numTokens);
+
+  KernelBuilder &b;
+  QuantizedMatmulOp lead;
+  MatmulTiles tiles;
+  std::unique_ptr<PanelProduct> product;
+  SmallVector<Operation *> prologue;
+  SmallVector<Branch> branches;
+  DenseMap<Value, View> outputs;
+  Expr tokens, isSingle;
+  Pointer packed;
+};
+} // namespace
+
+MatmulSchedule::MatmulSchedule(KernelBuilder &b, ArrayRef<Operation *> ops,
+                               QuantizedMatmulOp lead, MatmulTiles tiles)
+    : b(b), lead(lead), tiles(tiles) {
+  QuantizedType type = lead.getWeight().getType();
+  product = lead.getActivations() == Activations::Int8
+                ? createInt8Product(type)
+                : createFloatProduct(type);
+  for (Operation *op : ops) {
+    if (auto matmul = dyn_cast<QuantizedMatmulOp>(op)) {
+      if (b.isBound(matmul))
+        outputs[matmul] = b.getView(matmul);
+      if (llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
+        branches.push_back({{matmul}, nullptr});
+      continue;
+    }
+    Branch branch{{}, dyn_cast<linalg::GenericOp>(op)};
+    for (Value operand : op->getOperands())
+      if (auto matmul = operand.getDefiningOp<QuantizedMatmulOp>())
+        if (!llvm::is_contained(branch.matmuls, matmul))
+          branch.matmuls.push_back(matmul);
+    if (branch.matmuls.empty())
+      prologue.push_back(op);
+    else
+      branches.push_back(branch);
+  }
+  tokens = b.getView(ops.back()->getResult(0)).sizes[0];
+  isSingle = equal(tokens, 1);
+}
+
+void MatmulSchedule::emitPacking() {
+  // The last token repeats to fill the last tile.
+  Expr tileTokens = select(isSingle, b.index(1), tiles.registerTokens);
+  Expr padded = ceilDiv(tokens, tileTokens) * tileTokens;
+  packed = b.allocateShared(b.getI8Type(), padded * getTokenBytes());
+  Expr rows = getRowsPerTask(b.index(product->layout.type.getColumns()));
+  Expr grain = ceilDiv(rows, tiles.registerTokens) * tiles.registerTokens;
+  b.parallel(padded, grain, [&](Expr slot) {
+    Expr token = minimum(slot, tokens - 1);
+    Expr inTile = slot % tiles.registerTokens;
+    emitRow(b, prologue, token);
+    product->packRow(b, b.getView(lead.getInput()).at(token),
+                     packed + (slot - inTile) * getTokenBytes(), inTile,
+                     tileTokens);
+  });
+}
+
+void MatmulSchedule::emit() {
+  emitPacking();
+
+  // One token is bound by memory, where fine tasks balance best.
+  Expr width = select(isSingle, b.index(kRows), tiles.taskOutputs);
+  Exprs ends{b.index(0)};
+  size_t mostMatmuls = 0;
+  for (Branch &branch : branches) {
+    ends.push_back(ends.back() + ceilDiv(branch.getOutputs(), width));
+    mostMatmuls = std::max(mostMatmuls, branch.matmuls.size());
+  }
+  // Tokens are spread evenly, since each block unpacks all the weights.
+  Expr blocks = ceilDiv(tokens, tiles.taskTokens);
+  Expr height = ceilDiv(tokens, maximum(blocks, 1) * tiles.registerTokens) *
+                tiles.registerTokens;
+
+  b.parallel(blocks * ends.back(), [&](Expr task) {
+    Pointer scratch = b.allocateLocal(b.getF32Type(),
+                                      static_cast<int64_t>(mostMatmuls) *
+                                          tiles.taskTokens * tiles.taskOutputs);
+    Expr firstToken = task / ends.back() * height;
+    Expr column = task % ends.back();
+    for (size_t i = 0; i < branches.size(); ++i) {
+      b.branch((column >= ends[i]) & (column < ends[i + 1]), [&] {
+        Expr firstOutput = (column - ends[i]) * width;
+        emitBranch(branches[i],
+                   {firstToken, minimum(tokens - firstToken, height),
+                    firstOutput,
+                    minimum(branches[i].getOutputs() - firstOutput, width)},
+                   scratch);
+      });
+    }
+  });
+}
+
+void MatmulSchedule::emitBranch(Branch &branch, const ResultBlock &block,
+                                Pointer scratch) {
+  for (QuantizedMatmulOp op : branch.matmuls) {
+    emitSums(op, block, scratch);
+    Expr origin = block.firstToken * tiles.taskOutputs + block.firstOutput;
+    b.bind(op, View{scratch + -origin,
+                    /*sizes=*/{},
+                    {b.index(tiles.taskOutputs), b.index(1)}});
+    scratch = scratch + tiles.taskTokens * tiles.taskOutputs;
+  }
+
+  Expr begin = block.firstOutput, end = begin + block.outputs;
+  b.loop(block.firstToken, block.firstToken + block.tokens, 1, [&](Expr token) {
+    if (branch.epilogue)
+      emitElementwise(b, branch.epilogue, token, begin, end);
+    for (QuantizedMatmulOp op : branch.matmuls) {
+      auto output = outputs.find(op);
+      if (output == outputs.end())
+        continue;
+      b.forRange(begin, end, branch.getOutputs(), [&](Expr i, int64_t lanes) {
+        output->second.at({token, i})
+            .store(b.getView(op).at({token, i}).load(lanes));
+      });
+    }
+  });
+}
+
+/// A name with everything that a routine's code depends on.
+std::string MatmulSchedule::getRoutineName(StringRef kind) {
+  SchemeAttr scheme = product->layout.scheme;
+  return llvm::formatv("llm.{0}.{1}.k{2}.{3}x{4}.z{5}m{6}.{7}.t{8}x{9}x{10}",
+                       kind, stringifyActivations(lead.getActivations()),
+                       product->layout.type.getColumns(),
+                       scheme.getElementType(), scheme.getGroupSize(),
+                       scheme.getZeroPoint(),
+                       scheme.isInteger() ? scheme.getMaxCode() : 0,
+                       product->layout.getFloatType(), tiles.registerTokens,
+                       tiles.taskOutputs, tiles.depth);
+}
+
+void MatmulSchedule::emitSums(QuantizedMatmulOp op, const ResultBlock &block,
+                              Pointer sums) {
+  Pointer panels = b.getView(op.getWeight()).base +
+                   block.firstOutput / kRows * product->layout.getPanelBytes();
+  Pointer inputs = packed + block.firstToken * getTokenBytes();
+  auto buildRow = [&](KernelBuilder &b, ArrayRef<Pointer> at, ArrayRef<Expr>) {
+    product->multiplyRow(b, at[0], at[1], at[2]);
+  };
+  auto buildBlock = [&](KernelBuilder &b, ArrayRef<Pointer> at,
+                        ArrayRef<Expr> n) {
+    buildBlockRoutine(b, at[0], at[1], at[2], n[0], n[1]);
+  };
+  b.branch(
+      isSingle,
+      [&] {
+        b.callShared(getRoutineName("row"), {panels, inputs, sums}, {},
+                     buildRow);
+      },
+      [&] {
+        b.callShared(getRoutineName("block"), {panels, inputs, sums},
+                     {ceilDiv(block.outputs, kRows), block.tokens}, buildBlock);
+      });
+}
+
+void MatmulSchedule::buildBlockRoutine(KernelBuilder &b, Pointer panels,
+                                       Pointer inputs, Pointer sums,
+                                       Expr numPanels, Expr numTokens) {
+  const PanelLayout &layout = product->layout;
+  int64_t tileTokens = tiles.registerTokens;
+  int64_t mostGroups =
+      std::max<int64_t>(tiles.depth / layout.scheme.getGroupSize(), 1);
+  int64_t step = llvm::divideCeilSigned(
+      getGroups(), llvm::divideCeilSigned(getGroups(), mostGroups));
+  Pointer unpacked =
+      b.allocateLocal(b.getI8Type(), step * product->getUnpackedBlockBytes());
+
+  Expr padded = ceilDiv(numTokens, tileTokens) * tileTokens;
+  b.loop(0, padded * tiles.taskOutputs, kRows,
+         [&](Expr i) { (sums + i).store(b.splat(0, kRows)); });
+
+  b.loop(0, getGroups(), step, [&](Expr firstGroup) {
+    Expr groups = minimum(getGroups() - firstGroup, step);
+    b.loop(0, numPanels, 1, [&](Expr panel) {
+      Pointer blocks = panels + panel * layout.getPanelBytes() +
+                       firstGroup * layout.getBlockBytes();
+      b.loop(0, groups, 1, [&](Expr group) {
+        Pointer block = blocks + group * layout.getBlockBytes();
+        PanelProduct::prefetchAhead(block, layout.getBlockBytes());
+        product->unpackBlock(
+            b, block, unpacked + group * product->getUnpackedBlockBytes());
+      });
+      b.loop(0, numTokens, tileTokens, [&](Expr token) {
+        Pointer first = sums + token * tiles.taskOutputs + panel * kRows;
+        auto rows = llvm::map_to_vector(llvm::seq(tileTokens), [&](int64_t i) {
+          return first + i * tiles.taskOutputs;
+        });
+        product->multiplyTile(b, unpacked, inputs + token * getTokenBytes(),
+                              firstGroup, groups, rows);
+      });
+    });
+  });
+}
+
+LogicalResult llm::scheduleMatmuls(KernelBuilder &b,
+                                   ArrayRef<Operation *> ops) {
+  auto lead = cast<QuantizedMatmulOp>(
+      *llvm::find_if(ops, llvm::IsaPred<QuantizedMatmulOp>));
+  FailureOr<MatmulTiles> tiles = MatmulTiles::get(lead);
+  if (failed(tiles))
+    return failure();
+  MatmulSchedule(b, ops, lead, *tiles).emit();
+  return success();
+}

@@ -1,0 +1,59 @@
+//===- PanelProduct.h - The innermost tiles of a matmul ---------*- C++ -*-===//
+
+#ifndef LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_PANELPRODUCT_H
+#define LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_PANELPRODUCT_H
+
+#include "KernelBuilder.h"
+#include "LLMDialect/Numerics/PanelLayout.h"
+
+#include <memory>
+
+namespace mlir::llm {
+
+/// How activations are multiplied by one panel of weights. The matmul schedule
+/// has the loops; this has the arithmetic and the formats that suit it.
+///
+/// Activations are packed in tiles of some tokens. Many tokens share the cost
+/// of unpacking a run of weight blocks, whereas a single token takes the
+/// weights as they are stored. Every pointer is to bytes, but for the f32 sums.
+class PanelProduct {
+public:
+  explicit PanelProduct(QuantizedType type) : layout(type) {}
+  virtual ~PanelProduct() = default;
+
+  /// The bytes that one token takes in a tile, for each group.
+  virtual int64_t getActivationBytes() const = 0;
+  /// Packs `input` as token `token` of a tile of `tokens`.
+  virtual void packRow(KernelBuilder &b, Pointer input, Pointer tile,
+                       Expr token, Expr tokens) const = 0;
+
+  virtual int64_t getUnpackedBlockBytes() const = 0;
+  virtual void unpackBlock(KernelBuilder &b, Pointer block,
+                           Pointer to) const = 0;
+
+  /// Adds to `sums` the product of a tile's `groups`, from `firstGroup` on,
+  /// with as many unpacked blocks. `sums` has one pointer for each token.
+  virtual void multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
+                            Expr firstGroup, Expr groups,
+                            ArrayRef<Pointer> sums) const = 0;
+  /// Stores the product of a tile of one token with a whole panel.
+  virtual void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
+                           Pointer sums) const = 0;
+
+  /// Asks for the weights that follow `bytes` at `block` in the stream. The
+  /// hardware's prefetcher alone leaves a fifth of the bandwidth unused.
+  static void prefetchAhead(Pointer block, int64_t bytes) {
+    constexpr int64_t kDistance = 2048, kCacheLine = 64;
+    for (int64_t offset = 0; offset < bytes; offset += kCacheLine)
+      (block + (kDistance + offset)).prefetch();
+  }
+
+  PanelLayout layout;
+};
+
+std::unique_ptr<PanelProduct> createFloatProduct(QuantizedType type);
+std::unique_ptr<PanelProduct> createInt8Product(QuantizedType type);
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_PANELPRODUCT_H

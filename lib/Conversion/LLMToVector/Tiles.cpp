@@ -1,0 +1,117 @@
+//===- Tiles.cpp - Choosing and reading tile sizes ------------------------===//
+
+#include "LLMDialect/Conversion/Passes.h"
+#include "Schedules.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::llm {
+#define GEN_PASS_DEF_SELECTTILESPASS
+#include "LLMDialect/Conversion/Passes.h.inc"
+} // namespace mlir::llm
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static constexpr StringLiteral kTiles =
+    LLMDialect::TilesAttrHelper::getNameStr();
+
+int64_t llm::getRegisterLanes(MachineAttr cpu) {
+  return cpu.hasFeature("avx") ? 8 : 4;
+}
+
+int64_t llm::getRegisterCount(MachineAttr cpu) {
+  return cpu.hasFeature("sse2") && !cpu.hasFeature("avx512vl") ? 16 : 32;
+}
+
+Expr llm::getRowsPerTask(Expr rowSize) {
+  constexpr int64_t kElementsPerTask = 8192;
+  return ceilDiv(kElementsPerTask, maximum(rowSize, 1));
+}
+
+/// Reads four sizes, each from 1 to its limit.
+static FailureOr<ArrayRef<int64_t>> getTiles(Operation *op,
+                                             ArrayRef<int64_t> limits) {
+  auto tiles = op->getAttrOfType<DenseI64ArrayAttr>(kTiles);
+  if (!tiles)
+    return op->emitOpError("has no tile sizes; run llm-select-tiles first");
+  if (tiles.size() != static_cast<int64_t>(limits.size()))
+    return op->emitOpError("needs ")
+           << limits.size() << " tile sizes, but has " << tiles.size();
+  for (auto [i, size, limit] : llvm::enumerate(tiles.asArrayRef(), limits))
+    if (size < 1 || size > limit)
+      return op->emitOpError("tile size #")
+             << i << " must be from 1 to " << limit << ", but is " << size;
+  return tiles.asArrayRef();
+}
+
+FailureOr<MatmulTiles> MatmulTiles::get(QuantizedMatmulOp op) {
+  int64_t maxDepth = op.getActivations() == Activations::Int8 ? 2048 : 512;
+  FailureOr<ArrayRef<int64_t>> sizes = getTiles(op, {16, 4096, 1024, maxDepth});
+  if (failed(sizes))
+    return failure();
+  MatmulTiles tiles{(*sizes)[0], (*sizes)[1], (*sizes)[2], (*sizes)[3]};
+  if (tiles.taskTokens % tiles.registerTokens || tiles.taskOutputs % kLanes)
+    return op.emitOpError("needs tasks of whole register tiles, which are ")
+           << tiles.registerTokens << " tokens by " << kLanes << " outputs";
+  return tiles;
+}
+
+FailureOr<AttentionTiles> AttentionTiles::get(AttentionOp op) {
+  FailureOr<ArrayRef<int64_t>> sizes = getTiles(op, {16, 256, 4096, 64});
+  if (failed(sizes))
+    return failure();
+  AttentionTiles tiles{(*sizes)[0], (*sizes)[1], (*sizes)[2], (*sizes)[3]};
+  if (tiles.blockKeys % (2 * kLanes))
+    return op.emitOpError("needs blocks of a multiple of ")
+           << 2 * kLanes << " keys, but has " << tiles.blockKeys;
+  return tiles;
+}
+
+/// How many rows of `kLanes` sums fit in registers beside `spare` operands.
+static int64_t countRegisterRows(MachineAttr cpu, int64_t spare) {
+  int64_t perRow = kLanes / getRegisterLanes(cpu);
+  return std::clamp<int64_t>((getRegisterCount(cpu) - spare) / perRow - 1, 1,
+                             6);
+}
+
+static SmallVector<int64_t> selectTiles(QuantizedMatmulOp op, MachineAttr cpu) {
+  // Unpacked weights should stay in L1, and a task's inputs in L2.
+  bool isInt8 = op.getActivations() == Activations::Int8;
+  int64_t rows = countRegisterRows(cpu, isInt8 ? 6 : 2);
+  int64_t tokens = (isInt8 ? 256 : 264) / rows * rows;
+  // Few outputs need narrow tasks to keep every thread busy.
+  int64_t outputs = op.getWeight().getType().getRows() < 2048 ? 32 : 64;
+  return {rows, tokens, outputs, isInt8 ? 1024 : 256};
+}
+
+static SmallVector<int64_t> selectTiles(AttentionOp op, MachineAttr cpu) {
+  ArrayRef<int64_t> shape = op.getQuery().getType().getShape();
+  int64_t rows = countRegisterRows(cpu, 2);
+  int64_t tokenSize = shape[1] / op.getNumKVHeads() * shape[2];
+  // A multiple of `rows` tokens fills every register tile.
+  int64_t tokens = std::clamp<int64_t>(8192 / tokenSize, 1, 48);
+  if (tokens > rows)
+    tokens -= tokens % rows;
+  return {rows, tokens, 256,
+          std::clamp<int64_t>(32 / op.getNumKVHeads(), 1, 8)};
+}
+
+namespace {
+struct SelectTilesPass : llm::impl::SelectTilesPassBase<SelectTilesPass> {
+  void runOnOperation() override {
+    FailureOr<TargetAttr> target = getTarget(getOperation());
+    if (failed(target))
+      return signalPassFailure();
+    getOperation().walk([&](Operation *op) {
+      if (op->hasAttr(kTiles))
+        return;
+      llvm::TypeSwitch<Operation *>(op).Case<QuantizedMatmulOp, AttentionOp>(
+          [&](auto tiled) {
+            op->setAttr(kTiles, DenseI64ArrayAttr::get(
+                                    &getContext(),
+                                    selectTiles(tiled, target->getHost())));
+          });
+    });
+  }
+};
+} // namespace

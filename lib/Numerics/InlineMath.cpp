@@ -1,0 +1,162 @@
+//===- InlineMath.cpp - Library functions as inline code ------------------===//
+
+#include "LLMDialect/Numerics/InlineMath.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <cmath>
+#include <numbers>
+
+using namespace mlir;
+using namespace mlir::llm;
+
+//===----------------------------------------------------------------------===//
+// Narrow floats
+//===----------------------------------------------------------------------===//
+
+static constexpr int kF32Mantissa = 23, kF32Bias = 127;
+static constexpr int32_t kF32Infinity = 0x7F800000;
+
+namespace {
+/// An IEEE-style format, and how its bits line up with those of f32.
+struct Format {
+  explicit Format(FloatType type)
+      : width(static_cast<int>(type.getWidth())),
+        mantissa(static_cast<int>(type.getFPMantissaWidth()) - 1),
+        bias(APFloat::semanticsMaxExponent(type.getFloatSemantics())),
+        shift(kF32Mantissa - mantissa),
+        rebias((kF32Bias - bias) << kF32Mantissa),
+        infinity((2 * bias + 1) << mantissa) {}
+
+  /// The distance between subnormal numbers.
+  double getQuantum() const { return std::ldexp(1.0, 1 - bias - mantissa); }
+
+  int width, mantissa, bias, shift;
+  int32_t rebias, infinity;
+};
+} // namespace
+
+Expr llm::extendNarrowFloat(Expr value) {
+  Builder &b = value.getBuilder();
+  Format format(cast<FloatType>(value.getElementType()));
+  Expr bits =
+      value.bitcast(b.getIntegerType(format.width)).zeroExtend(b.getI32Type());
+  if (format.rebias == 0)
+    return (bits << format.shift).bitcast(b.getF32Type());
+
+  Expr size = bits & ((1 << (format.width - 1)) - 1);
+  Expr normal = (size << format.shift) + format.rebias;
+  normal = select(size >= format.infinity, normal | kF32Infinity, normal);
+  Expr subnormal = (size.toF32() * format.getQuantum()).bitcast(b.getI32Type());
+  Expr result = select(size < (1 << format.mantissa), subnormal, normal);
+  return (result | ((bits ^ size) << (32 - format.width)))
+      .bitcast(b.getF32Type());
+}
+
+Expr llm::truncateToNarrowFloat(Expr value, FloatType type) {
+  Builder &b = value.getBuilder();
+  Type i32 = b.getI32Type();
+  Format format(type);
+  Expr bits = value.bitcast(i32);
+  Expr size = bits & INT32_MAX;
+
+  Expr odd = (size >> format.shift) & 1;
+  Expr rounded = size + odd + ((1 << (format.shift - 1)) - 1 - format.rebias);
+  Expr result = minimum(rounded >> format.shift, format.infinity);
+  if (format.rebias != 0) {
+    // Adding a number whose last place is the quantum does the rounding.
+    Expr shifter = value.like(std::ldexp(format.getQuantum(), kF32Mantissa));
+    Expr sum = (magnitude(value) + shifter).bitcast(i32);
+    Expr subnormal = sum - shifter.bitcast(i32);
+    result =
+        select(size < format.rebias + (1 << kF32Mantissa), subnormal, result);
+  }
+  int32_t quietNaN = format.infinity | 1 << (format.mantissa - 1);
+  result = select(size > kF32Infinity, quietNaN, result);
+  return (result | ((bits ^ size) >> (32 - format.width)))
+      .to(b.getIntegerType(format.width))
+      .bitcast(type);
+}
+
+//===----------------------------------------------------------------------===//
+// Rounding
+//===----------------------------------------------------------------------===//
+
+static Expr copySign(Expr size, Expr sign) {
+  return size.apply<math::CopySignOp>(Value(sign));
+}
+
+Expr llm::roundToEven(Expr value) {
+  // From here on every float is whole.
+  auto type = cast<FloatType>(value.getElementType());
+  double whole =
+      std::ldexp(1.0, static_cast<int>(type.getFPMantissaWidth()) - 1);
+  Expr size = magnitude(value);
+  Expr rounded = copySign(size + whole - whole, value);
+  return select(size < whole, rounded, value);
+}
+
+Expr llm::roundDown(Expr value) {
+  Expr nearest = roundToEven(value);
+  Expr below = nearest - 1;
+  return select(nearest > value, below, nearest);
+}
+
+Expr llm::roundUp(Expr value) { return -roundDown(-value); }
+
+Expr llm::roundTowardsZero(Expr value) {
+  return copySign(roundDown(magnitude(value)), value);
+}
+
+Expr llm::roundHalfAway(Expr value) {
+  Expr size = magnitude(value);
+  Expr below = roundDown(size);
+  Expr above = below + 1;
+  return copySign(select(size - below >= 0.5, above, below), value);
+}
+
+//===----------------------------------------------------------------------===//
+// Transcendental functions
+//===----------------------------------------------------------------------===//
+
+/// The Taylor series of the sine (`power` 1) or cosine (0), within pi / 4.
+static Expr computeSeries(Expr angle, int power) {
+  constexpr int kTerms = 5;
+  Expr square = angle * angle;
+  Expr sum = angle.like(1);
+  for (int n = 2 * kTerms + power; n > 1; n -= 2)
+    sum = multiplyAdd(square * (-1.0 / (n * (n - 1))), sum, 1);
+  return power ? sum * angle : sum;
+}
+
+/// The sine of `angle` plus `quarters` quarter turns.
+static Expr computeShiftedSin(Expr angle, int quarters) {
+  constexpr double kQuarter = std::numbers::pi / 2, kShifter = 0x1.8p52;
+  Builder &b = angle.getBuilder();
+  Expr wide = angle.to(b.getF64Type());
+  Expr shifted = wide * (1 / kQuarter) + kShifter;
+  Expr reduced = clamp((wide - (shifted - kShifter) * kQuarter).toF32(), -1, 1);
+  Expr quadrant = shifted.bitcast(b.getI64Type()).to(b.getI32Type()) + quarters;
+
+  Expr sin = computeSeries(reduced, 1), cos = computeSeries(reduced, 0);
+  Expr result = select(equal(quadrant & 1, 0), sin, cos);
+  Expr negated = -result;
+  return select(equal(quadrant & 2, 0), result, negated);
+}
+
+Expr llm::computeSin(Expr angle) { return computeShiftedSin(angle, 0); }
+Expr llm::computeCos(Expr angle) { return computeShiftedSin(angle, 1); }
+
+Expr llm::computePower(Expr base, Expr exponent) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  auto isWhole = [](Expr value) { return equal(roundToEven(value), value); };
+  Expr size = magnitude(base);
+  Expr result = (size.apply<math::LogOp>() * exponent).apply<math::ExpOp>();
+  result = select(equal(size, 1) & equal(exponent, exponent), 1, result);
+
+  Expr ifWhole =
+      select(isWhole(exponent * 0.5), result, copySign(result, base));
+  Expr ifFraction = select((base < 0) & (size < kInfinity), NAN, result);
+  result = select(isWhole(exponent), ifWhole, ifFraction);
+  return select(equal(exponent, 0) | equal(base, 1), 1, result);
+}

@@ -1,0 +1,30 @@
+//===- Registration.cpp - Dialects, passes and pipelines by name ----------===//
+
+#include "LLMDialect/Conversion/Passes.h"
+#include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Pipelines/Pipelines.h"
+#include "LLMDialect/Target/Passes.h"
+#include "LLMDialect/Transforms/Bufferization.h"
+#include "LLMDialect/Transforms/Passes.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+
+void llm::registerDialects(DialectRegistry &registry) {
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+  registry.insert<LLMDialect>();
+  registerBufferizableOpInterfaceExternalModels(registry);
+}
+
+void llm::registerPasses() {
+  registerLLMTransformsPasses();
+  registerLLMConversionPasses();
+  registerLLMTargetPasses();
+  static PassPipelineRegistration<> cpu(
+      "llm-lower-to-cpu",
+      "Compile to threaded vector code in the LLVM dialect, for llm-translate",
+      buildLowerToCPUPipeline);
+}

@@ -1,0 +1,8 @@
+llm_dialect_library(LLMTargetCPU
+  Bufferize.cpp
+  ConvertToLLVM.cpp
+  ExpandMath.cpp
+  LinkRuntime.cpp
+  OutlineTasks.cpp
+  PlanMemory.cpp
+  LINK LLMNumerics)

@@ -1,0 +1,141 @@
+//===- ConvertToLLVM.cpp - Convert to the LLVM dialect --------------------===//
+
+#include "LLMDialect/Target/Passes.h"
+#include "LinkRuntime.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/IndexToLLVM/IndexToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace mlir::llm {
+#define GEN_PASS_DEF_CONVERTTOLLVMPASS
+#include "LLMDialect/Target/Passes.h.inc"
+} // namespace mlir::llm
+
+using namespace mlir;
+using namespace mlir::llm;
+
+/// Makes each failed assertion hand its message to the runtime.
+static LogicalResult lowerAssertions(ModuleOp module) {
+  SmallVector<cf::AssertOp> assertions;
+  module.walk([&](cf::AssertOp op) { assertions.push_back(op); });
+  IRRewriter rewriter(module.getContext());
+  Type pointer = rewriter.getType<LLVM::LLVMPointerType>();
+  FailureOr<LLVM::LLVMFuncOp> fail =
+      LLVM::lookupOrCreateFn(rewriter, module, kFailFunction, pointer,
+                             rewriter.getType<LLVM::LLVMVoidType>());
+  if (failed(fail))
+    return failure();
+
+  DenseMap<Attribute, LLVM::GlobalOp> messages;
+  for (cf::AssertOp op : llvm::reverse(assertions)) {
+    Location loc = op.getLoc();
+    if (!isa<FunctionOpInterface>(op->getParentOp()))
+      return op.emitOpError(
+          "is in a nested region; run convert-scf-to-cf first");
+    LLVM::GlobalOp &message = messages[op.getMsgAttr()];
+    if (!message) {
+      std::string text = op.getMsg().str() + '\0';
+      rewriter.setInsertionPointToStart(module.getBody());
+      message = LLVM::GlobalOp::create(
+          rewriter, loc,
+          LLVM::LLVMArrayType::get(rewriter.getI8Type(), text.size()),
+          /*isConstant=*/true, LLVM::Linkage::Private,
+          "llm.message." + std::to_string(messages.size()),
+          rewriter.getStringAttr(text));
+    }
+    Block *before = op->getBlock();
+    Block *after = rewriter.splitBlock(before, op->getIterator());
+    Block *failing = rewriter.createBlock(after);
+    LLVM::CallOp::create(
+        rewriter, loc, *fail,
+        LLVM::AddressOfOp::create(rewriter, loc, message).getResult());
+    LLVM::UnreachableOp::create(rewriter, loc);
+    rewriter.setInsertionPointToEnd(before);
+    LLVM::CondBrOp::create(rewriter, loc, op.getArg(), after, failing);
+    rewriter.eraseOp(op);
+  }
+  return success();
+}
+
+static FailureOr<SmallVector<EntryPoint>> findEntryPoints(ModuleOp module) {
+  SmallVector<EntryPoint> entries;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic())
+      continue;
+    if (!function->hasAttr(LLMDialect::EntryAttrHelper::getNameStr()))
+      return emitError(function.getLoc(), "function '")
+             << function.getName()
+             << "' is no entry point; run llm-bufferize first";
+    EntryPoint &entry = entries.emplace_back(
+        EntryPoint{function.getSymNameAttr(), function.getFunctionType(), {}});
+    for (unsigned i = 0; i < function.getNumArguments(); ++i) {
+      auto weight = function.getArgAttrOfType<IntegerAttr>(
+          i, LLMDialect::WeightIndexAttrHelper::getNameStr());
+      entry.weights.push_back(weight ? std::optional(weight.getInt())
+                                     : std::nullopt);
+    }
+  }
+  return entries;
+}
+
+static LogicalResult convertOps(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  LowerToLLVMOptions options(context);
+  options.useGenericFunctions = true;
+  LLVMTypeConverter converter(context, options);
+  // The runtime's memory is aligned already.
+  module.walk([](memref::AllocOp alloc) { alloc.removeAlignmentAttr(); });
+
+  RewritePatternSet patterns(context);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  index::populateIndexToLLVMConversionPatterns(converter, patterns);
+  ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+  populateFuncToLLVMConversionPatterns(converter, patterns);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+  LLVMConversionTarget target(*context);
+  target.addLegalOp<ModuleOp>();
+  if (failed(applyFullConversion(module, target, std::move(patterns))))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts, remaining;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts, &remaining);
+  if (!remaining.empty())
+    return emitError(remaining.front().getLoc(), "cannot convert ")
+           << remaining.front().getOperandTypes() << " to "
+           << remaining.front().getResultTypes() << " on a CPU";
+  return success();
+}
+
+namespace {
+struct ConvertToLLVMPass : llm::impl::ConvertToLLVMPassBase<ConvertToLLVMPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (llvm::any_of(module.getOps<LLVM::LLVMFuncOp>(),
+                     [](Operation *function) {
+                       return function->hasAttr(
+                           LLMDialect::EntryAttrHelper::getNameStr());
+                     }))
+      return;
+    FailureOr<SmallVector<EntryPoint>> entries = findEntryPoints(module);
+    if (failed(entries) || failed(lowerAssertions(module)) ||
+        failed(convertOps(module)) || failed(linkRuntime(module, *entries)))
+      signalPassFailure();
+  }
+};
+} // namespace

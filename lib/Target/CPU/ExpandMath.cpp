@@ -1,0 +1,199 @@
+//===- ExpandMath.cpp - Arithmetic without a library ----------------------===//
+
+#include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Numerics/InlineMath.h"
+#include "LLMDialect/Target/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "llvm/TargetParser/Triple.h"
+
+#include <numbers>
+
+namespace mlir::llm {
+#define GEN_PASS_DEF_EXPANDMATHPASS
+#include "LLMDialect/Target/Passes.h.inc"
+} // namespace mlir::llm
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static bool isNarrowFloat(Type type) {
+  return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type));
+}
+
+namespace {
+/// Replaces an op with a formula of its operands, unless that gives nothing.
+template <typename OpTy>
+struct Expand : OpRewritePattern<OpTy> {
+  using Formula = std::function<Expr(OpTy, ArrayRef<Expr>)>;
+  Expand(MLIRContext *context, Formula formula)
+      : OpRewritePattern<OpTy>(context), formula(std::move(formula)) {}
+
+  LogicalResult matchAndRewrite(OpTy op,
+                                PatternRewriter &rewriter) const override {
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    Expr result =
+        formula(op, llvm::map_to_vector(op->getOperands(),
+                                        [&](Value v) { return Expr(b, v); }));
+    if (!result)
+      return failure();
+    rewriter.replaceOp(op, Value(result));
+    return success();
+  }
+
+  Formula formula;
+};
+
+/// Computes on f16 and bf16 in f32, rounding after each op.
+struct WidenNarrowArithmetic : OpTraitRewritePattern<OpTrait::Elementwise> {
+  using OpTraitRewritePattern::OpTraitRewritePattern;
+
+  LogicalResult matchAndRewrite(Operation *op,
+                                PatternRewriter &rewriter) const override {
+    if (!isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
+        isa<arith::BitcastOp, arith::SelectOp>(op) ||
+        (llvm::none_of(op->getOperandTypes(), isNarrowFloat) &&
+         llvm::none_of(op->getResultTypes(), isNarrowFloat)))
+      return failure();
+    if (isa<arith::ExtFOp, arith::TruncFOp>(op) &&
+        (getElementTypeOrSelf(op->getOperand(0)).isF32() ||
+         getElementTypeOrSelf(op->getResult(0)).isF32()))
+      return failure();
+
+    ImplicitLocOpBuilder b(op->getLoc(), rewriter);
+    IRMapping mapping;
+    for (Value operand : op->getOperands())
+      if (isNarrowFloat(operand.getType()))
+        mapping.map(operand, Value(Expr(b, operand).toF32()));
+    SmallVector<Value> results = b.clone(*op, mapping)->getResults();
+    for (Value &result : results) {
+      if (!isNarrowFloat(result.getType()))
+        continue;
+      Expr wide(b, result);
+      Type narrow = wide.getElementType();
+      result.setType(wide.getTypeWith(b.getF32Type()));
+      result = wide.to(narrow);
+    }
+    rewriter.replaceOp(op, results);
+    return success();
+  }
+};
+} // namespace
+
+template <typename OpTy>
+static void expand(RewritePatternSet &patterns,
+                   typename Expand<OpTy>::Formula formula) {
+  patterns.add<Expand<OpTy>>(patterns.getContext(), std::move(formula));
+}
+
+template <typename OpTy>
+static void expandUnary(RewritePatternSet &patterns, Expr (*formula)(Expr),
+                        bool onlyF32) {
+  expand<OpTy>(patterns, [=](OpTy, ArrayRef<Expr> x) {
+    Type type = x[0].getElementType();
+    return type.isF32() || (type.isF64() && !onlyF32) ? formula(x[0]) : Expr();
+  });
+}
+
+static void populateFunctionPatterns(RewritePatternSet &patterns) {
+  patterns.add<WidenNarrowArithmetic>(patterns.getContext(), /*benefit=*/3);
+  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+    return name != math::SinOp::getOperationName() &&
+           name != math::CosOp::getOperationName();
+  });
+  math::populateExpansionPatterns(
+      patterns,
+      {"sinh", "cosh", "tan", "asinh", "acosh", "atanh", "exp2", "clampf"});
+  expandUnary<math::SinOp>(patterns, computeSin, /*onlyF32=*/true);
+  expandUnary<math::CosOp>(patterns, computeCos, /*onlyF32=*/true);
+  expandUnary<math::Log10Op>(
+      patterns,
+      [](Expr x) { return x.apply<math::LogOp>() * std::numbers::log10e; },
+      /*onlyF32=*/true);
+  auto power = [](auto, ArrayRef<Expr> x) {
+    return x[0].getElementType().isF32() ? computePower(x[0], x[1].toF32())
+                                         : Expr();
+  };
+  expand<math::PowFOp>(patterns, power);
+  expand<math::FPowIOp>(patterns, power);
+  expand<math::FmaOp>(patterns, [](auto, ArrayRef<Expr> x) {
+    return multiplyAdd(x[0], x[1], x[2]);
+  });
+}
+
+/// Expands the instructions that `cpu` lacks.
+static void populateInstructionPatterns(RewritePatternSet &patterns,
+                                        MachineAttr cpu) {
+  llvm::Triple triple(cpu.getTriple());
+  if (triple.isX86() && !cpu.hasFeature("sse4.1")) {
+    expandUnary<math::RoundEvenOp>(patterns, roundToEven, /*onlyF32=*/false);
+    expandUnary<math::FloorOp>(patterns, roundDown, /*onlyF32=*/false);
+    expandUnary<math::CeilOp>(patterns, roundUp, /*onlyF32=*/false);
+    expandUnary<math::TruncOp>(patterns, roundTowardsZero, /*onlyF32=*/false);
+    expandUnary<math::RoundOp>(patterns, roundHalfAway, /*onlyF32=*/false);
+  }
+
+  bool hasF16 = triple.isAArch64() || cpu.hasFeature("f16c");
+  auto isEmulated = [=](Type narrow, Type wide) {
+    return wide.isF32() && (narrow.isBF16() || (narrow.isF16() && !hasF16));
+  };
+  expand<arith::ExtFOp>(patterns, [=](arith::ExtFOp op, ArrayRef<Expr> x) {
+    return isEmulated(x[0].getElementType(), getElementTypeOrSelf(op.getType()))
+               ? extendNarrowFloat(x[0])
+               : Expr();
+  });
+  expand<arith::TruncFOp>(patterns, [=](arith::TruncFOp op, ArrayRef<Expr> x) {
+    auto type = cast<FloatType>(getElementTypeOrSelf(op.getType()));
+    return isEmulated(type, x[0].getElementType()) && !op.getRoundingmode()
+               ? truncateToNarrowFloat(x[0], type)
+               : Expr();
+  });
+}
+
+/// Whether LLVM compiles `op` to instructions on every CPU that is left with
+/// it.
+static bool needsNoLibrary(Operation *op) {
+  if (!isa_and_present<math::MathDialect>(op->getDialect()))
+    return !isa<arith::RemFOp>(op);
+  return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
+             math::CountLeadingZerosOp, math::CountTrailingZerosOp,
+             math::CtPopOp, math::FloorOp, math::IsFiniteOp, math::IsNaNOp,
+             math::RoundEvenOp, math::RoundOp, math::RsqrtOp, math::SqrtOp,
+             math::TruncOp>(op);
+}
+
+namespace {
+struct ExpandMathPass : llm::impl::ExpandMathPassBase<ExpandMathPass> {
+  void runOnOperation() override {
+    FailureOr<TargetAttr> target = getTarget(getOperation());
+    if (failed(target))
+      return signalPassFailure();
+
+    // Constant powers become products before the general formula sees them.
+    RewritePatternSet simplifications(&getContext()), patterns(&getContext());
+    populateMathAlgebraicSimplificationPatterns(simplifications);
+    populateFunctionPatterns(patterns);
+    populateInstructionPatterns(patterns, target->getHost());
+    if (failed(applyPatternsGreedily(getOperation(),
+                                     std::move(simplifications))) ||
+        failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
+      return signalPassFailure();
+
+    WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
+      if (needsNoLibrary(op))
+        return WalkResult::advance();
+      return op->emitOpError("on ") << getElementTypeOrSelf(op->getOperand(0))
+                                    << " would need a math library, which "
+                                       "generated code does not have";
+    });
+    if (result.wasInterrupted())
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,245 @@
+//===- LinkRuntime.cpp - Generated code's side of llm/abi.h ---------------===//
+
+#include "LinkRuntime.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+namespace {
+/// The fields of `LlmServices`.
+enum Service : uint8_t { ParallelFor, Allocate, Release, Fail, Weights };
+
+/// Both structures of the interface are arrays of 64-bit words.
+class ABIBuilder : public ImplicitLocOpBuilder {
+public:
+  /// The words of an `LlmBuffer`: its data and then its shape.
+  static constexpr int64_t kBufferWords = 9;
+
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  Type getPointerType() { return getType<LLVM::LLVMPointerType>(); }
+  Type getVoidType() { return getType<LLVM::LLVMVoidType>(); }
+  Value getWord(int64_t value) {
+    return LLVM::ConstantOp::create(*this, getI64Type(), value);
+  }
+
+  Value locate(Value base, int64_t word) {
+    return LLVM::GEPOp::create(
+        *this, getPointerType(), getI64Type(), base,
+        ArrayRef<LLVM::GEPArg>{static_cast<int32_t>(word)});
+  }
+  Value load(Type type, Value base, int64_t word) {
+    return LLVM::LoadOp::create(*this, type, locate(base, word));
+  }
+  void store(Value value, Value base, int64_t word) {
+    LLVM::StoreOp::create(*this, value, locate(base, word));
+  }
+  Value extract(Value aggregate, ArrayRef<int64_t> position) {
+    return LLVM::ExtractValueOp::create(*this, aggregate, position);
+  }
+
+  LLVM::CallOp callService(Value services, Service service,
+                           ValueRange arguments) {
+    SmallVector<Value> operands{load(getPointerType(), services, service),
+                                services};
+    llvm::append_range(operands, arguments);
+    auto type = LLVM::LLVMFunctionType::get(
+        service == Allocate ? getPointerType() : getVoidType(),
+        llvm::to_vector(ValueRange(operands).drop_front().getTypes()));
+    return LLVM::CallOp::create(*this, type, operands);
+  }
+
+  /// Starts a function that returns nothing, and goes into its body.
+  LLVM::LLVMFuncOp startFunction(const Twine &name, ArrayRef<Type> inputs,
+                                 LLVM::Linkage linkage) {
+    auto function = LLVM::LLVMFuncOp::create(
+        *this, name.str(), LLVM::LLVMFunctionType::get(getVoidType(), inputs),
+        linkage);
+    setInsertionPointToStart(function.addEntryBlock(*this));
+    setInsertionPoint(LLVM::ReturnOp::create(*this, ValueRange()));
+    return function;
+  }
+};
+} // namespace
+
+/// Replaces a call of `llm.tasks` function with `parallelFor`. The arguments
+/// after the range travel in a closure on the caller's stack.
+static void dispatchTasks(LLVM::CallOp call, LLVM::LLVMFuncOp tasks,
+                          Value services, SymbolTable &symbols) {
+  ABIBuilder b(call.getLoc(), tasks);
+  ValueRange captures = call.getArgOperands().drop_front(2);
+  auto closureType = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), llvm::to_vector(captures.getTypes()));
+  auto locate = [&](Value closure, size_t field) -> Value {
+    return LLVM::GEPOp::create(
+        b, b.getPointerType(), closureType, closure,
+        ArrayRef<LLVM::GEPArg>{0, static_cast<int32_t>(field)});
+  };
+
+  auto task =
+      b.startFunction(tasks.getName() + ".run",
+                      {b.getPointerType(), b.getI64Type(), b.getI64Type()},
+                      LLVM::Linkage::Internal);
+  symbols.insert(task);
+  SmallVector<Value> arguments{task.getArgument(1), task.getArgument(2)};
+  for (auto [i, type] : llvm::enumerate(captures.getTypes()))
+    arguments.push_back(
+        LLVM::LoadOp::create(b, type, locate(task.getArgument(0), i)));
+  LLVM::CallOp::create(b, tasks, arguments);
+
+  b.setInsertionPointToStart(&call->getParentRegion()->front());
+  Value closure =
+      LLVM::AllocaOp::create(b, b.getPointerType(), closureType, b.getWord(1));
+  b.setInsertionPoint(call);
+  for (auto [i, capture] : llvm::enumerate(captures))
+    LLVM::StoreOp::create(b, capture, locate(closure, i));
+  b.callService(
+      services, ParallelFor,
+      {LLVM::AddressOfOp::create(b, task), closure, call.getArgOperands()[1]});
+  call.erase();
+}
+
+static LogicalResult linkCall(LLVM::CallOp call, SymbolTable &symbols) {
+  if (!call.getCallee())
+    return call.emitError("generated code cannot make indirect calls");
+  Value services =
+      call->getParentOfType<LLVM::LLVMFuncOp>().getArguments().back();
+  auto callee = symbols.lookup<LLVM::LLVMFuncOp>(*call.getCallee());
+  if (!callee.isExternal()) {
+    call.getCalleeOperandsMutable().append(services);
+    call.removeArgAttrsAttr();
+    if (callee->hasAttr(LLMDialect::TasksAttrHelper::getNameStr()) &&
+        matchPattern(call.getArgOperands()[0], m_Zero()))
+      dispatchTasks(call, callee, services, symbols);
+    return success();
+  }
+
+  auto service = llvm::StringSwitch<std::optional<Service>>(callee.getName())
+                     .Case(kAllocateFunction, Allocate)
+                     .Case(kReleaseFunction, Release)
+                     .Case(kFailFunction, Fail)
+                     .Default(std::nullopt);
+  if (!service)
+    return emitError(call.getLoc(), "'")
+           << callee.getName()
+           << "' has no body, and generated code links with no library";
+  ABIBuilder b(call.getLoc(), call);
+  call->replaceAllUsesWith(
+      b.callService(services, *service, call.getArgOperands()));
+  call.erase();
+  return success();
+}
+
+/// Appends the fields of the descriptor of a dense memref.
+static void appendDescriptor(ABIBuilder &b, MemRefType type, Value data,
+                             function_ref<Value(int64_t)> getDynamicSize,
+                             SmallVectorImpl<Value> &fields) {
+  SmallVector<Value> sizes(type.getRank()), strides(type.getRank());
+  Value stride = b.getWord(1);
+  for (int64_t axis = type.getRank() - 1; axis >= 0; --axis) {
+    sizes[axis] = type.isDynamicDim(axis) ? getDynamicSize(axis)
+                                          : b.getWord(type.getDimSize(axis));
+    strides[axis] = stride;
+    stride = LLVM::MulOp::create(b, stride, sizes[axis]);
+  }
+  fields.append({data, data, b.getWord(0)});
+  fields.append(sizes);
+  fields.append(strides);
+}
+
+static void addEntryPoint(const EntryPoint &entry, LLVM::LLVMFuncOp body) {
+  ABIBuilder b(body.getLoc(), body);
+  Type pointer = b.getPointerType();
+  auto wrapper =
+      b.startFunction("llm_entry_" + entry.symbol.getValue(),
+                      {pointer, pointer, pointer}, LLVM::Linkage::External);
+  for (StringRef name : {LLMDialect::EntryAttrHelper::getNameStr(),
+                         LLMDialect::ModelAttrHelper::getNameStr()})
+    if (Attribute attr = body->removeAttr(name))
+      wrapper->setAttr(name, attr);
+  Value services = wrapper.getArgument(0);
+
+  SmallVector<Value> arguments;
+  int64_t inputs = 0;
+  Value weights = b.load(pointer, services, Weights);
+  for (auto [type, weight] :
+       llvm::zip_equal(entry.type.getInputs(), entry.weights)) {
+    Value buffer = weight ? b.locate(weights, *weight)
+                          : b.locate(wrapper.getArgument(1),
+                                     inputs++ * ABIBuilder::kBufferWords);
+    Value data = b.load(pointer, buffer, 0);
+    auto getSize = [&](int64_t axis) {
+      return b.load(b.getI64Type(), buffer, 1 + axis);
+    };
+    if (auto memref = dyn_cast<MemRefType>(type))
+      appendDescriptor(b, memref, data, getSize, arguments);
+    else
+      arguments.push_back(
+          b.load(body.getArgumentTypes()[arguments.size()], data, 0));
+  }
+  arguments.push_back(services);
+  auto call = LLVM::CallOp::create(b, body, arguments);
+
+  // The fields of a memref descriptor.
+  constexpr int64_t kData = 1, kSizes = 3;
+  for (auto [index, type] : llvm::enumerate(entry.type.getResults())) {
+    auto i = static_cast<int64_t>(index);
+    Value result = entry.type.getNumResults() == 1
+                       ? call.getResult()
+                       : b.extract(call.getResult(), i);
+    Value buffer =
+        b.locate(wrapper.getArgument(2), i * ABIBuilder::kBufferWords);
+    if (auto memref = dyn_cast<MemRefType>(type)) {
+      b.store(b.extract(result, kData), buffer, 0);
+      for (int64_t axis = 0; axis < memref.getRank(); ++axis)
+        b.store(b.extract(result, {kSizes, axis}), buffer, 1 + axis);
+    } else {
+      Value data = b.callService(services, Allocate, b.getWord(8)).getResult();
+      b.store(result, data, 0);
+      b.store(data, buffer, 0);
+    }
+  }
+}
+
+LogicalResult llm::linkRuntime(ModuleOp module, ArrayRef<EntryPoint> entries) {
+  SymbolTable symbols(module);
+  Type pointer = LLVM::LLVMPointerType::get(module.getContext());
+  auto functions = llvm::to_vector(module.getOps<LLVM::LLVMFuncOp>());
+  SmallVector<LLVM::CallOp> calls;
+  for (LLVM::LLVMFuncOp function : functions) {
+    if (function.isExternal())
+      continue;
+    function.walk([&](LLVM::CallOp call) { calls.push_back(call); });
+    function.removeArgAttrsAttr();
+    if (failed(function.insertArgument(function.getNumArguments(), pointer, {},
+                                       function.getLoc())))
+      return failure();
+    function.setLinkage(LLVM::Linkage::Internal);
+    // Inlining kernels would make compile time grow with a model's depth.
+    if (!function->hasAttr(LLMDialect::TasksAttrHelper::getNameStr()) &&
+        !function->hasAttr(LLMDialect::EntryAttrHelper::getNameStr()))
+      function.setNoInline(!function.getAlwaysInline());
+  }
+  for (LLVM::CallOp call : calls)
+    if (failed(linkCall(call, symbols)))
+      return failure();
+  for (const EntryPoint &entry : entries) {
+    auto body = symbols.lookup<LLVM::LLVMFuncOp>(entry.symbol);
+    addEntryPoint(entry, body);
+  }
+
+  for (LLVM::LLVMFuncOp function : functions) {
+    if (function.isExternal()) {
+      function.erase();
+      continue;
+    }
+    // A user's function may be called `memcpy`, or like an entry point.
+    std::string name = ("llm." + function.getName()).str();
+    if (!function.getName().contains('.') &&
+        failed(symbols.rename(function, name)))
+      return failure();
+  }
+  return success();
+}

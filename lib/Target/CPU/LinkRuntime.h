@@ -1,0 +1,31 @@
+//===- LinkRuntime.h - Generated code's side of llm/abi.h -------*- C++ -*-===//
+
+#ifndef LLMDIALECT_LIB_TARGET_CPU_LINKRUNTIME_H
+#define LLMDIALECT_LIB_TARGET_CPU_LINKRUNTIME_H
+
+#include "LLMDialect/IR/LLMDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace mlir::llm {
+
+/// The functions that lowered code declares and `linkRuntime` resolves. The
+/// first two names are those of upstream's memref lowering.
+constexpr StringLiteral kAllocateFunction = "_mlir_memref_to_llvm_alloc";
+constexpr StringLiteral kReleaseFunction = "_mlir_memref_to_llvm_free";
+constexpr StringLiteral kFailFunction = "llm.fail";
+
+/// A public function as it was before its memrefs were taken apart.
+struct EntryPoint {
+  StringAttr symbol;
+  FunctionType type;
+  /// For each argument, its position among the weights if it is one.
+  SmallVector<std::optional<int64_t>> weights;
+};
+
+/// Passes `LlmServices` to every function of a module in the LLVM dialect,
+/// sends allocations, failures and tasks there, and adds the entry points.
+LogicalResult linkRuntime(ModuleOp module, ArrayRef<EntryPoint> entries);
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_LIB_TARGET_CPU_LINKRUNTIME_H
