@@ -140,8 +140,9 @@ struct ConvertLLMToVectorPass
     populateCacheToLinalgPatterns(converter, patterns);
     patterns.add<ConvertDispatch, ConvertEmpty>(converter, &getContext());
     target.addIllegalDialect<LLMDialect>();
-    target.addDynamicallyLegalOp<DispatchOp>(
-        [&](Operation *op) { return converter.isLegal(op); });
+    auto isConverted = [&](Operation *op) { return converter.isLegal(op); };
+    target.addDynamicallyLegalOp<DispatchOp>(isConverted);
+    target.markUnknownOpDynamicallyLegal(isConverted);
 
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))
       if (function->hasAttr(LLMDialect::KernelAttrHelper::getNameStr()) &&

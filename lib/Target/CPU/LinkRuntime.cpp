@@ -213,9 +213,10 @@ LogicalResult llm::linkRuntime(ModuleOp module, ArrayRef<EntryPoint> entries) {
       continue;
     function.walk([&](LLVM::CallOp call) { calls.push_back(call); });
     function.removeArgAttrsAttr();
-    if (failed(function.insertArgument(function.getNumArguments(), pointer, {},
-                                       function.getLoc())))
-      return failure();
+    function.front().addArgument(pointer, function.getLoc());
+    function.setFunctionType(LLVM::LLVMFunctionType::get(
+        function.getFunctionType().getReturnType(),
+        llvm::to_vector(function.front().getArgumentTypes())));
     function.setLinkage(LLVM::Linkage::Internal);
     // Inlining kernels would make compile time grow with a model's depth.
     if (!function->hasAttr(LLMDialect::TasksAttrHelper::getNameStr()) &&
@@ -239,7 +240,7 @@ LogicalResult llm::linkRuntime(ModuleOp module, ArrayRef<EntryPoint> entries) {
     std::string name = ("llm." + function.getName()).str();
     if (!function.getName().contains('.') &&
         failed(symbols.rename(function, name)))
-      return failure();
+      return function.emitOpError("cannot be renamed to ") << name;
   }
   return success();
 }
