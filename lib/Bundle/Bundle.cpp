@@ -1,0 +1,81 @@
+//===- Bundle.cpp - From lowered IR to a bundle ---------------------------===//
+
+#include "LLMDialect/Bundle/Bundle.h"
+
+#include "Codegen.h"
+#include "Manifest.h"
+#include "StagedFolder.h"
+#include "WeightsFile.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/TargetParser/Triple.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using llvm::Error;
+using llvm::Expected;
+
+static Error copyTokenizer(StringRef checkpoint, StagedFolder &folder) {
+  static constexpr StringLiteral kNames[] = {
+      "tokenizer.json",     "tokenizer_config.json",
+      "tokenizer.model",    "special_tokens_map.json",
+      "added_tokens.json",  "vocab.json",
+      "merges.txt",         "chat_template.jinja",
+      "chat_template.json", "generation_config.json"};
+  for (StringRef name : kNames) {
+    std::string path = joinPath(checkpoint, name);
+    if (checkpoint.empty() || !llvm::sys::fs::is_regular_file(path))
+      continue;
+    if (std::error_code code =
+            llvm::sys::fs::copy_file(path, folder.addFile(name)))
+      return makeFileError(path, "cannot copy it: " + code.message());
+  }
+  return Error::success();
+}
+
+Error llm::emitBundle(ModuleOp module, StringRef path,
+                      const BundleOptions &options) {
+  Expected<TargetAttr> target = getLoweredTarget(module);
+  if (!target)
+    return target.takeError();
+  StringRef triple = target->getHost().getTriple();
+  if (!llvm::Triple(triple).isOSBinFormatELF())
+    return llvm::createStringError(
+        "bundles are linked only for ELF platforms, which '" + triple +
+        "' is not; --emit-object works for it");
+  Expected<llvm::json::Object> manifest =
+      buildManifest(module, *target, options.withWeights);
+  if (!manifest)
+    return manifest.takeError();
+
+  StagedFolder folder;
+  if (Error error = folder.create(path))
+    return error;
+  WeightsFile weights;
+  if (options.withWeights)
+    if (Error error = weights.prepare(getStoredWeights(module)))
+      return error;
+
+  std::string object = folder.addFile(kObjectFile);
+  if (Error error = writeFile(object, [&](raw_ostream &stream) {
+        return emitObject(module, stream);
+      }))
+    return error;
+  if (Error error = linkLibrary(object, folder.addFile(kLibraryFile)))
+    return error;
+  if (options.withWeights)
+    if (Error error = weights.write(folder.addFile(kWeightsFile), options))
+      return error;
+  if (ModelAttr model = findModel(module))
+    if (Error error = copyTokenizer(model.getCheckpoint(), folder))
+      return error;
+
+  std::string manifestPath = folder.addFile(kManifestFile);
+  (*manifest)["files"] = llvm::json::Array(folder.getFiles());
+  if (Error error = writeFile(manifestPath, [&](raw_ostream &stream) {
+        stream << llvm::formatv("{0:1}\n",
+                                llvm::json::Value(std::move(*manifest)));
+        return Error::success();
+      }))
+    return error;
+  return folder.commit();
+}

@@ -1,0 +1,20 @@
+if(NOT TARGET LLMPipelines)
+  return()
+endif()
+
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_DIR}/../lld)
+
+llm_dialect_library(LLMBundle
+  Bundle.cpp
+  Codegen.cpp
+  Link.cpp
+  Manifest.cpp
+  MemoryFunctions.cpp
+  Quantizer.cpp
+  StagedFolder.cpp
+  WeightSource.cpp
+  WeightsFile.cpp
+  LINK LLMNumerics LLMPipelines LLMSupport LLMTarget)
+target_include_directories(LLMBundle PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
+target_include_directories(LLMBundle SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})
+target_link_libraries(LLMBundle PRIVATE lldELF)

@@ -1,0 +1,28 @@
+//===- Codegen.h - From the LLVM dialect to machine code --------*- C++ -*-===//
+
+#ifndef LLMDIALECT_LIB_BUNDLE_CODEGEN_H
+#define LLMDIALECT_LIB_BUNDLE_CODEGEN_H
+
+#include "LLMDialect/IR/LLMDialect.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/Error.h"
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace mlir::llm {
+
+/// The target of `module`. Fails unless the module has been lowered.
+llvm::Expected<TargetAttr> getLoweredTarget(ModuleOp module);
+
+/// Defines memcpy, memmove and memset, which LLVM's back ends call even from
+/// freestanding code.
+void defineMemoryFunctions(llvm::Module &module);
+
+/// Links an ELF object into a shared library that needs nothing else.
+llvm::Error linkLibrary(const std::string &object, const std::string &library);
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_LIB_BUNDLE_CODEGEN_H

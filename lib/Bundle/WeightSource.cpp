@@ -1,0 +1,140 @@
+//===- WeightSource.cpp - Reading a weight's elements ---------------------===//
+
+#include "WeightSource.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using llvm::Error;
+using llvm::Expected;
+
+SmallVector<int64_t, 4> llm::getShape(StoredWeightAttr weight) {
+  if (auto type = dyn_cast<QuantizedType>(weight.getType()))
+    return {type.getRows(), type.getColumns()};
+  return llvm::to_vector<4>(cast<ShapedType>(weight.getType()).getShape());
+}
+
+Expected<WeightSource> WeightSource::open(StoredWeightAttr weight,
+                                          OpenFiles &files) {
+  WeightSource source;
+  source.name = weight.getName();
+  auto fail = [&](const Twine &problem) {
+    return llvm::createStringError("weight '" + source.name + "' " + problem);
+  };
+
+  if (auto attr = dyn_cast<FileViewAttr>(weight.getSource())) {
+    std::string path = attr.getFile().str();
+    if (!files.contains(path)) {
+      Expected<SafetensorsFile> file = SafetensorsFile::open(path);
+      if (!file)
+        return file.takeError();
+      files.emplace(path, std::move(*file));
+    }
+    const SafetensorsFile &file = files.at(path);
+    auto tensor = file.get(attr.getTensor(), attr.getStored());
+    if (!tensor)
+      return tensor.takeError();
+    source.name = attr.getTensor();
+    source.elementType = attr.getStored().getElementType();
+    source.file = &file.getFile();
+    source.fileOffset = tensor->offset;
+
+    StridedView &view = source.view;
+    view = {getShape(weight), llvm::to_vector(attr.getStrides().asArrayRef()),
+            attr.getOffset()};
+    if (view.shape.size() != view.strides.size() || view.offset < 0 ||
+        llvm::any_of(
+            view.strides, [](int64_t stride) { return stride < 0; }) ||
+        llvm::SaturatingAdd<uint64_t>(view.offset, view.getSpan()) >
+            static_cast<uint64_t>(attr.getStored().getNumElements()))
+      return fail("is a view that reaches outside its tensor");
+  } else {
+    FailureOr<ConstantData> data = ConstantData::get(weight.getSource());
+    if (failed(data))
+      return fail("is a constant whose data is missing or not in whole bytes");
+    source.elementType =
+        cast<ElementsAttr>(weight.getSource()).getElementType();
+    source.constant = data->bytes;
+    source.view = data->view;
+  }
+
+  if (!isa<QuantizedType>(weight.getType()) && source.view.isRowMajor())
+    source.view = {{source.view.getNumElements()}, {1}, source.view.offset};
+  return source;
+}
+
+Error WeightSource::readFile(const StridedView &from, char *destination,
+                             const StridedView &to) const {
+  uint64_t elementBytes = getElementBytes(elementType);
+  uint64_t start = fileOffset + from.offset * elementBytes;
+  uint64_t spanned = from.getSpan() * elementBytes;
+  uint64_t wanted = from.getNumElements() * elementBytes;
+  if (from.isRowMajor() && to.isRowMajor())
+    return file->read(start, {destination + to.offset * elementBytes, wanted});
+
+  // Reading a small span whole, gaps and all, costs less than more system
+  // calls.
+  constexpr uint64_t kSmallSpan = 64 << 10, kPageBytes = 4096;
+  if (spanned <= kPageBytes ||
+      (spanned <= kSmallSpan && spanned <= 8 * wanted)) {
+    auto bytes = std::make_unique_for_overwrite<char[]>(spanned);
+    if (Error error = file->read(start, {bytes.get(), spanned}))
+      return error;
+    copyElements(bytes.get(), {from.shape, from.strides, 0}, destination, to,
+                 elementBytes);
+    return Error::success();
+  }
+
+  // Halve the outermost axis in the file.
+  auto getRank = [&](size_t axis) {
+    return std::pair(from.shape[axis] > 1, from.strides[axis]);
+  };
+  size_t axis = 0;
+  for (size_t other : llvm::seq(from.shape.size()))
+    if (getRank(other) > getRank(axis))
+      axis = other;
+  int64_t half = from.shape[axis] / 2, rest = from.shape[axis] - half;
+  if (Error error = readFile(from.slice(axis, 0, half), destination,
+                             to.slice(axis, 0, half)))
+    return error;
+  return readFile(from.slice(axis, half, rest), destination,
+                  to.slice(axis, half, rest));
+}
+
+/// Looks at a word of floats at a time: adding one to an exponent of all ones
+/// carries into the place of the sign.
+static bool areFinite(ArrayRef<char> bytes, FloatType type) {
+  APInt infinity = APFloat::getInf(type.getFloatSemantics()).bitcastToAPInt();
+  auto repeat = [](const APInt &bits) {
+    return APInt::getSplat(64, bits).getZExtValue();
+  };
+  uint64_t exponents = repeat(infinity), ones = repeat(infinity & -infinity);
+
+  uint64_t carries = 0, word = 0;
+  const char *next = bytes.begin();
+  for (; bytes.end() - next >= 8; next += 8) {
+    std::memcpy(&word, next, 8);
+    carries |= (word & exponents) + ones;
+  }
+  std::memcpy(&word, next, bytes.end() - next);
+  carries |= (word & exponents) + ones;
+  return !(carries & repeat(APInt::getSignMask(type.getWidth())));
+}
+
+Error WeightSource::readRows(int64_t first, int64_t count,
+                             char *destination) const {
+  StridedView from = view.slice(0, first, count);
+  StridedView to = StridedView::getRowMajor(from.shape);
+  if (!file)
+    copyElements(constant, from, destination, to, getElementBytes(elementType));
+  else if (Error error = readFile(from, destination, to))
+    return error;
+
+  auto floatType = dyn_cast<FloatType>(elementType);
+  if (!floatType ||
+      areFinite(ArrayRef(destination, count * getRowBytes()), floatType))
+    return Error::success();
+  std::string message =
+      ("tensor '" + name + "' holds a NaN or an infinity").str();
+  return file ? makeFileError(file->getPath(), message)
+              : llvm::createStringError(message);
+}
