@@ -1,7 +1,3 @@
-if(NOT TARGET llm-opt)
-  return()
-endif()
-
 find_program(LLM_DIALECT_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
@@ -9,7 +5,4 @@ add_custom_target(check-llm
   COMMAND ${LLM_DIALECT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   USES_TERMINAL)
 # Everything that is installed, since one test installs it.
-add_dependencies(check-llm LLMDialectPlugin llm-opt llm-run)
-if(TARGET llm-translate)
-  add_dependencies(check-llm llm-translate)
-endif()
+add_dependencies(check-llm LLMDialectPlugin llm-opt llm-run llm-translate)

@@ -1,7 +1,3 @@
-if(NOT TARGET LLMPipelines AND NOT LLM_STANDIN)
-  return()
-endif()
-
 add_library(LLMDialectPlugin MODULE Plugin.cpp)
 llm_dialect_target(LLMDialectPlugin LLMPipelines)
 set_target_properties(LLMDialectPlugin PROPERTIES PREFIX "")

@@ -1,7 +1,3 @@
-if(NOT TARGET LLMPipelines AND NOT LLM_STANDIN)
-  return()
-endif()
-
 add_executable(llm-opt llm-opt.cpp)
 llm_dialect_target(llm-opt LLMPipelines)
 install(TARGETS llm-opt EXPORT LLMDialectTargets)
