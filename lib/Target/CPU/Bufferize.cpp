@@ -112,7 +112,9 @@ struct BufferizePass : llm::impl::BufferizePassBase<BufferizePass> {
     });
     if (result.wasInterrupted())
       return signalPassFailure();
-    module.walk(splitEmptyTensor);
+    SmallVector<tensor::EmptyOp> empties;
+    module.walk([&](tensor::EmptyOp empty) { empties.push_back(empty); });
+    llvm::for_each(empties, splitEmptyTensor);
     module.walk(reuseCarriedBuffers);
 
     OneShotBufferizationOptions options;
