@@ -49,7 +49,7 @@ class Ours:
         return logits[decode_from - 1 :]
 
     def speed(self, work: Work) -> float:
-        prefill, decode = (work.tokens, 1) if work.prefill else (1, work.tokens)
+        prefill, decode = (work.tokens, 0) if work.prefill else (0, work.tokens)
         flags = ["--prefill", prefill, "--decode", decode, "--depth", work.depth]
         usage = self._run("--benchmark", *flags, "--json")
         weights = (self._bundle / "weights.safetensors").stat().st_size

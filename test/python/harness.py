@@ -25,7 +25,7 @@ def run(command, *, status=0, stdin=None, env=None):
         capture_output=True,
         encoding="utf-8",
         env=os.environ | (env or {}),
-        timeout=600,
+        timeout=120,
         check=False,
     )
     assert result.returncode == status, (
