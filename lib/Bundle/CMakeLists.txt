@@ -1,7 +1,3 @@
-if(NOT TARGET LLMPipelines)
-  return()
-endif()
-
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_DIR}/../lld)
 
 llm_dialect_library(LLMBundle

@@ -1,7 +1,3 @@
-if(NOT TARGET LLMPipelines)
-  return()
-endif()
-
 add_executable(llm-translate llm-translate.cpp)
 llm_dialect_target(llm-translate LLMBundle LLMImport)
 install(TARGETS llm-translate)
