@@ -147,6 +147,54 @@ static Expr computeShiftedSin(Expr angle, int quarters) {
 Expr llm::computeSin(Expr angle) { return computeShiftedSin(angle, 0); }
 Expr llm::computeCos(Expr angle) { return computeShiftedSin(angle, 1); }
 
+Expr llm::computeTan(Expr angle) {
+  Expr sin = computeSin(angle);
+  return sin / computeCos(angle);
+}
+
+Expr llm::computeSinh(Expr x) {
+  Expr grown = magnitude(x).apply<math::ExpM1Op>();
+  return copySign((grown + minimum(grown / (grown + 1), 1)) * 0.5, x);
+}
+
+Expr llm::computeCosh(Expr x) {
+  Expr power = magnitude(x).apply<math::ExpOp>();
+  return (power + 1 / power) * 0.5;
+}
+
+/// `log(1 + excess)`, where that is `log(2 * x)` for large `x`, whose square
+/// may overflow.
+static Expr computeLogOfSum(Expr x, Expr excess) {
+  Expr large = x.apply<math::LogOp>() + std::numbers::ln2;
+  Expr small = excess.apply<math::Log1pOp>();
+  return select(x > 0x1p16, large, small);
+}
+
+Expr llm::computeAsinh(Expr x) {
+  Expr size = magnitude(x), square = x * x;
+  Expr excess = size + square / ((square + 1).apply<math::SqrtOp>() + 1);
+  return copySign(computeLogOfSum(size, excess), x);
+}
+
+Expr llm::computeAcosh(Expr x) {
+  Expr above = x - 1;
+  Expr root = above.apply<math::SqrtOp>();
+  return computeLogOfSum(x, above + root * (x + 1).apply<math::SqrtOp>());
+}
+
+Expr llm::computeAtanh(Expr x) {
+  Expr size = magnitude(x), twice = size + size;
+  return copySign((twice / (1 - size)).apply<math::Log1pOp>() * 0.5, x);
+}
+
+Expr llm::computeExp2(Expr x) {
+  return (x * std::numbers::ln2).apply<math::ExpOp>();
+}
+
+Expr llm::computeLog10(Expr x) {
+  return x.apply<math::LogOp>() * std::numbers::log10e;
+}
+
 Expr llm::computePower(Expr base, Expr exponent) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   auto isWhole = [](Expr value) { return equal(roundToEven(value), value); };

@@ -113,6 +113,12 @@ struct NormalizeOpsPass : llm::impl::NormalizeOpsPassBase<NormalizeOpsPass> {
       rewriteAsQuantizedMatmul(rewriter, op, SchemeAttr::getCast(stored),
                                Activations::F32);
     });
+    getOperation().walk([&](linalg::SoftmaxOp op) {
+      rewriter.setInsertionPoint(op);
+      if (op.hasPureTensorSemantics())
+        if (auto results = op.decomposeOperation(rewriter); succeeded(results))
+          rewriter.replaceOp(op, *results);
+    });
     getOperation().walk([&](AttentionOp op) {
       if (op.getKey())
         attendThroughCache(rewriter, op);

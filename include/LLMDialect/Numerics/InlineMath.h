@@ -26,7 +26,17 @@ Expr roundHalfAway(Expr value);
 /// On f32. Accurate up to 2^30, since rope's angles grow with the position.
 Expr computeSin(Expr angle);
 Expr computeCos(Expr angle);
-/// On f32, in terms of `math.exp` and `math.log`, with C's special cases.
+Expr computeTan(Expr angle);
+
+/// On f32, in terms of the exponentials and logarithms of `math`.
+Expr computeSinh(Expr x);
+Expr computeCosh(Expr x);
+Expr computeAsinh(Expr x);
+Expr computeAcosh(Expr x);
+Expr computeAtanh(Expr x);
+Expr computeExp2(Expr x);
+Expr computeLog10(Expr x);
+/// Has the special cases of C's `pow`.
 Expr computePower(Expr base, Expr exponent);
 
 } // namespace mlir::llm

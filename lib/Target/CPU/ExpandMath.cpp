@@ -12,8 +12,6 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/TargetParser/Triple.h"
 
-#include <numbers>
-
 namespace mlir::llm {
 #define GEN_PASS_DEF_EXPANDMATHPASS
 #include "LLMDialect/Target/Passes.h.inc"
@@ -93,29 +91,31 @@ static void expand(RewritePatternSet &patterns,
 
 template <typename OpTy>
 static void expandUnary(RewritePatternSet &patterns, Expr (*formula)(Expr),
-                        bool onlyF32) {
+                        bool takesF64 = false) {
   expand<OpTy>(patterns, [=](OpTy, ArrayRef<Expr> x) {
     Type type = x[0].getElementType();
-    return type.isF32() || (type.isF64() && !onlyF32) ? formula(x[0]) : Expr();
+    return type.isF32() || (type.isF64() && takesF64) ? formula(x[0]) : Expr();
   });
 }
 
 static void populateFunctionPatterns(RewritePatternSet &patterns) {
   patterns.add<WidenNarrowArithmetic>(patterns.getContext(), /*benefit=*/3);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+  // Upstream's sine loses accuracy on large angles, and its rsqrt needs AVX.
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return name != math::SinOp::getOperationName() &&
-           name != math::CosOp::getOperationName();
+    return !llvm::is_contained({"math.sin", "math.cos", "math.rsqrt"}, name);
   });
-  math::populateExpansionPatterns(
-      patterns,
-      {"sinh", "cosh", "tan", "asinh", "acosh", "atanh", "exp2", "clampf"});
-  expandUnary<math::SinOp>(patterns, computeSin, /*onlyF32=*/true);
-  expandUnary<math::CosOp>(patterns, computeCos, /*onlyF32=*/true);
-  expandUnary<math::Log10Op>(
-      patterns,
-      [](Expr x) { return x.apply<math::LogOp>() * std::numbers::log10e; },
-      /*onlyF32=*/true);
+  math::populateExpansionPatterns(patterns, {"clampf"});
+  expandUnary<math::SinOp>(patterns, computeSin);
+  expandUnary<math::CosOp>(patterns, computeCos);
+  expandUnary<math::TanOp>(patterns, computeTan);
+  expandUnary<math::SinhOp>(patterns, computeSinh);
+  expandUnary<math::CoshOp>(patterns, computeCosh);
+  expandUnary<math::AsinhOp>(patterns, computeAsinh);
+  expandUnary<math::AcoshOp>(patterns, computeAcosh);
+  expandUnary<math::AtanhOp>(patterns, computeAtanh);
+  expandUnary<math::Exp2Op>(patterns, computeExp2);
+  expandUnary<math::Log10Op>(patterns, computeLog10);
   auto power = [](auto, ArrayRef<Expr> x) {
     return x[0].getElementType().isF32() ? computePower(x[0], x[1].toF32())
                                          : Expr();
@@ -132,11 +132,11 @@ static void populateInstructionPatterns(RewritePatternSet &patterns,
                                         MachineAttr cpu) {
   llvm::Triple triple(cpu.getTriple());
   if (triple.isX86() && !cpu.hasFeature("sse4.1")) {
-    expandUnary<math::RoundEvenOp>(patterns, roundToEven, /*onlyF32=*/false);
-    expandUnary<math::FloorOp>(patterns, roundDown, /*onlyF32=*/false);
-    expandUnary<math::CeilOp>(patterns, roundUp, /*onlyF32=*/false);
-    expandUnary<math::TruncOp>(patterns, roundTowardsZero, /*onlyF32=*/false);
-    expandUnary<math::RoundOp>(patterns, roundHalfAway, /*onlyF32=*/false);
+    expandUnary<math::RoundEvenOp>(patterns, roundToEven, /*takesF64=*/true);
+    expandUnary<math::FloorOp>(patterns, roundDown, /*takesF64=*/true);
+    expandUnary<math::CeilOp>(patterns, roundUp, /*takesF64=*/true);
+    expandUnary<math::TruncOp>(patterns, roundTowardsZero, /*takesF64=*/true);
+    expandUnary<math::RoundOp>(patterns, roundHalfAway, /*takesF64=*/true);
   }
 
   bool hasF16 = triple.isAArch64() || cpu.hasFeature("f16c");
