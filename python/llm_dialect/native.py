@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -12,6 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from llm_dialect.support import Error, note
+
+# How MLIR starts a diagnostic whose location is the name of a model or a layer.
+_NAMED_LOCATION = re.compile(r'^<unknown>:0: (\w+): loc\("(.*?)"\): ', re.MULTILINE)
 
 
 def find(tool: str) -> Path:
@@ -47,7 +51,7 @@ def stream(tool: str, *args: str, stdin: str = "") -> Iterator[Iterator[str]]:
                 process.wait()
                 raise
         errors.seek(0)
-        messages = errors.read().decode(errors="replace").strip()
+        messages = _NAMED_LOCATION.sub(r"\1: \2: ", errors.read().decode(errors="replace").strip())
     if process.returncode < 0:
         raise Error(f"{tool} was stopped: {signal.strsignal(-process.returncode)}\n{messages}")
     if process.returncode:

@@ -53,8 +53,8 @@ def bundle(original, tmp_path_factory):
 def refusal(*args, status=1, **options):
     result = llmc(*args, status=status, **options)
     assert result.stdout == ""
-    assert "Traceback" not in result.stderr
-    assert "Stack dump" not in result.stderr
+    for noise in ("Traceback", "Stack dump", "<unknown>"):
+        assert noise not in result.stderr
     return result.stderr
 
 
@@ -92,6 +92,25 @@ def test_run_prints_what_transformers_generates(raw, original, bundle):
 def test_a_model_without_a_template_runs_raw(bundle, tmp_path):
     plain = tokenizer_files.save(shutil.copytree(bundle, tmp_path / "plain"))
     assert answer(plain).stdout == answer(bundle, "--raw").stdout != answer(bundle).stdout
+
+
+def test_sharded_model_in_the_hub_cache(bundle, tmp_path):
+    """The hub's client keeps a model as symbolic links to files outside its folder."""
+    repository, revision = tmp_path / "hub" / "models--test--tiny", "a" * 40
+    blobs = checkpoints.save(CONFIG, repository / "blobs", shard_size="200KB")
+    tokenizer_files.save(blobs, chat_template=tokenizer_files.TEMPLATE)
+    snapshot = repository / "snapshots" / revision
+    snapshot.mkdir(parents=True)
+    for blob in blobs.iterdir():
+        (snapshot / blob.name).symlink_to(f"../../blobs/{blob.name}")
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(revision)
+    env = {"HF_HUB_CACHE": str(repository.parent)}
+    assert answer("test/tiny", "--quantization=q0f32", env=env).stdout == answer(bundle).stdout
+
+    index = snapshot / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"lm_head.weight": "../other.safetensors"}}))
+    assert "../other.safetensors" in refusal("inspect", "test/tiny", env=env)
 
 
 def test_sampling_options(bundle):
