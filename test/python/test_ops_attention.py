@@ -136,7 +136,8 @@ def test_paged(call, case, rng):
             expected[t] = attend(query[t], *content[:, page, slot], case.scale, case.soft_cap)
             unseen[:, page, slot] = False
         # Neither stale slots nor the pages that a window has left may matter.
-        content[unseen] = 60000
+        # A value that only the mask hides must be finite.
+        content[unseen] = 60000 if case.masked else np.nan
         for row, (begin, _) in zip(table, spans, strict=True):
             row[: max(begin + 1 - (case.window or 2**31), 0) // cache.page_size] = -1
         actual = call(query, cache.pack(content), table, sequences, positions, mask, threads=3)

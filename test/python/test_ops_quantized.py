@@ -178,7 +178,8 @@ def test_matmul_of_extreme_codes(call, case):
     """Sums of the largest products overflow an accumulator that is too narrow."""
     signs = np.array([[1, 1, 1, 1], [-1, -1, -1, -1], [1, -1, 1, -1], [1, -1, -1, -1]], np.float32)
     rows = np.tile(signs, (case.rows + 3, case.columns))[:, : case.columns]
-    weight = rows[: case.rows].copy()
+    # A scale of 1 keeps long sums of equal terms exact in f32.
+    weight = rows[: case.rows] * (127 if case.scheme == "q8_0" else 1)
     # With a peak of the other sign first, the rest take the largest code.
     weight[::3, ::32] *= -1
     for x in (rows[:1], rows[1:2], rows[:13]):
