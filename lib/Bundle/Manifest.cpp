@@ -40,7 +40,7 @@ static Expected<json::Object> describeWeight(StoredWeightAttr weight) {
   StringRef name = weight.getName();
   auto quantized = dyn_cast<QuantizedType>(weight.getType());
   Type type = quantized
-                  ? RankedTensorType::get(getShape(weight),
+                  ? RankedTensorType::get(weight.getShape(),
                                           PanelLayout(quantized).getFloatType())
                   : weight.getType();
   Expected<json::Object> object = describeType(type, "weight '" + name + "'");

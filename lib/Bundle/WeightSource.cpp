@@ -7,19 +7,10 @@ using namespace mlir::llm;
 using llvm::Error;
 using llvm::Expected;
 
-SmallVector<int64_t, 4> llm::getShape(StoredWeightAttr weight) {
-  if (auto type = dyn_cast<QuantizedType>(weight.getType()))
-    return {type.getRows(), type.getColumns()};
-  return llvm::to_vector<4>(cast<ShapedType>(weight.getType()).getShape());
-}
-
 Expected<WeightSource> WeightSource::open(StoredWeightAttr weight,
                                           OpenFiles &files) {
   WeightSource source;
   source.name = weight.getName();
-  auto fail = [&](const Twine &problem) {
-    return llvm::createStringError("weight '" + source.name + "' " + problem);
-  };
 
   if (auto attr = dyn_cast<FileViewAttr>(weight.getSource())) {
     std::string path = attr.getFile().str();
@@ -37,20 +28,15 @@ Expected<WeightSource> WeightSource::open(StoredWeightAttr weight,
     source.elementType = attr.getStored().getElementType();
     source.file = &file.getFile();
     source.fileOffset = tensor->offset;
-
-    StridedView &view = source.view;
-    view = {getShape(weight), llvm::to_vector(attr.getStrides().asArrayRef()),
-            attr.getOffset()};
-    if (view.shape.size() != view.strides.size() || view.offset < 0 ||
-        llvm::any_of(
-            view.strides, [](int64_t stride) { return stride < 0; }) ||
-        llvm::SaturatingAdd<uint64_t>(view.offset, view.getSpan()) >
-            static_cast<uint64_t>(attr.getStored().getNumElements()))
-      return fail("is a view that reaches outside its tensor");
+    source.view = {weight.getShape(),
+                   llvm::to_vector(attr.getStrides().asArrayRef()),
+                   attr.getOffset()};
   } else {
     FailureOr<ConstantData> data = ConstantData::get(weight.getSource());
     if (failed(data))
-      return fail("is a constant whose data is missing or not in whole bytes");
+      return llvm::createStringError(
+          "weight '" + source.name +
+          "' is a constant whose data is missing or not in whole bytes");
     source.elementType =
         cast<ElementsAttr>(weight.getSource()).getElementType();
     source.constant = data->bytes;

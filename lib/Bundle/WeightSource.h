@@ -11,8 +11,6 @@
 
 namespace mlir::llm {
 
-SmallVector<int64_t, 4> getShape(StoredWeightAttr weight);
-
 /// The `source` of a `#llm.stored_weight`, checked and ready to be read in
 /// parts. Files are read and not mapped, so only those parts become resident.
 class WeightSource {

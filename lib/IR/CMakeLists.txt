@@ -6,4 +6,5 @@ llm_dialect_library(LLMIR
   LLMOps.cpp
   LLMTypes.cpp
   Shapes.cpp
+  StoredWeight.cpp
   WeightOps.cpp)

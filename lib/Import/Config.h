@@ -3,6 +3,7 @@
 #ifndef LLMDIALECT_LIB_IMPORT_CONFIG_H
 #define LLMDIALECT_LIB_IMPORT_CONFIG_H
 
+#include "LLMDialect/IR/Shapes.h"
 #include "LLMDialect/Support/Files.h"
 
 namespace mlir::llm {
@@ -27,8 +28,7 @@ private:
 /// fallback is required.
 class Config {
 public:
-  static constexpr int64_t kMaxSize = 1 << 24, kMaxLayers = 1024,
-                           kMaxHeads = 4096, kMaxHeadSize = 4096;
+  static constexpr int64_t kMaxLayers = 1024, kMaxHeads = 4096;
 
   /// Reads the file `path`.
   Config(StringRef path, FirstError &errors);

@@ -11,7 +11,7 @@ void llm::buildGPT2(const Config &config, ModelBuilder &model) {
   int64_t hidden = config.getSize(hiddenKey);
   int64_t heads = config.getSize(headsKey, {}, Config::kMaxHeads);
   config.requireMultiple(hiddenKey, hidden, headsKey, heads);
-  int64_t inner = config.getSize("n_inner", 4 * hidden, 4 * Config::kMaxSize);
+  int64_t inner = config.getSize("n_inner", 4 * hidden);
   ModelShape shape{
       .layers = config.getSize(config.pick({"num_hidden_layers", "n_layer"}),
                                {}, Config::kMaxLayers),

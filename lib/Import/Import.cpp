@@ -51,7 +51,7 @@ static Expected<int64_t> chooseMaxSeqLen(const ModelShape &shape,
                                          std::optional<int64_t> wanted,
                                          Location loc) {
   int64_t length = wanted.value_or(shape.positions);
-  int64_t limit = shape.hasPositionTable ? shape.positions : Config::kMaxSize;
+  int64_t limit = shape.hasPositionTable ? shape.positions : kMaxSize;
   if (length < 1 || length > limit)
     return llvm::createStringError("max-seq-len must be from 1 to " +
                                    Twine(limit) + " for this model, but is " +

@@ -14,8 +14,7 @@ void llm::buildLlama(const Config &config, ModelBuilder &model) {
                          kvHeads);
   if (!config.has("head_dim"))
     config.requireMultiple("hidden_size", hidden, "num_attention_heads", heads);
-  int64_t headSize =
-      config.getSize("head_dim", hidden / heads, Config::kMaxHeadSize);
+  int64_t headSize = config.getSize("head_dim", hidden / heads, kMaxHeadSize);
   ModelShape shape{
       .layers = config.getSize("num_hidden_layers", {}, Config::kMaxLayers),
       .hidden = hidden,

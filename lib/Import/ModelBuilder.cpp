@@ -52,6 +52,12 @@ EmbeddingOp ModelBuilder::gather(Value table, Argument ids) {
 Value ModelBuilder::begin(const ModelShape &modelShape,
                           const std::string &embedding, bool tied) {
   shape = modelShape;
+  if (shape.headSize > kMaxHeadSize) {
+    errors.report(llvm::createStringError(
+        "config.json implies heads of size " + Twine(shape.headSize) +
+        ", but the limit is " + Twine(kMaxHeadSize)));
+    shape.headSize = 1;
+  }
   auto list = RankedTensorType::get({kDynamic}, builder.getI32Type());
   SmallVector<Type> inputs(FirstCache, list);
   inputs[PageTable] = list.clone({kDynamic, kDynamic});

@@ -42,3 +42,29 @@ func.func private @f() attributes {llm.tiles = [4, 4]}
 
 // expected-error @below {{the llm dialect has no op attribute 'llm.tile'}}
 func.func private @f() attributes {llm.tile = array<i64: 4>}
+
+// -----
+
+// expected-error @below {{'llm.keep_float' must be a unit attribute on an llm.embedding}}
+func.func private @f() attributes {llm.keep_float}
+
+// -----
+
+// expected-error @below {{weight "w" must be quantized or a static tensor, but is 'tensor<?xf32>'}}
+#w = #llm.stored_weight<name = "w", type = tensor<?xf32>, source = dense<0.0> : tensor<4xf32>>
+
+// -----
+
+#view = #llm.file_view<file = "/m", tensor = "w", stored = tensor<8xf32>, offset = 2, strides = [2]>
+// expected-error @below {{weight "w" is not a view within 'tensor<8xf32>'}}
+#w = #llm.stored_weight<name = "w", type = tensor<4xf32>, source = #view>
+
+// -----
+
+// expected-error @below {{weight "w" needs a #llm.file_view or a constant of its shape}}
+#w = #llm.stored_weight<name = "w", type = tensor<5xf32>, source = dense<0.0> : tensor<4xf32>>
+
+// -----
+
+// expected-error @below {{weight "w" of type 'tensor<4xf32>' cannot be made from 'f16'}}
+#w = #llm.stored_weight<name = "w", type = tensor<4xf32>, source = dense<0.0> : tensor<4xf16>>

@@ -329,3 +329,25 @@ def test_describe_host(compile_mlir):
     assert compile_mlir(IDENTITY).manifest["target"].items() <= host.items()
     assert set(SCHEMES) <= set(host["schemes"])
     assert (host["targets"], host["devices"]) == (["host"], ["cpu"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "give one action"),
+        (["--emit-llvm", "--emit-object"], "give one action"),
+        (["--import-model"], "needs a model's folder"),
+        (["--emit-bundle"], "needs a folder"),
+        (["--emit-llvm", "--max-seq-len=8"], "applies only to --import-model"),
+    ],
+)
+def test_usage_errors(flags, message):
+    assert message in tool("llm-translate", *flags, status=1).stderr
+
+
+def test_llvm_ir_and_object_agree_with_the_bundle(tmp_path):
+    lowered, file = lower(IDENTITY), tmp_path / "model.o"
+    assert "@llm_entry_f(" in tool("llm-translate", "--emit-llvm", stdin=lowered).stdout
+    tool("llm-translate", "--emit-object", "-o", file, stdin=lowered)
+    emit(lowered, tmp_path / "bundle")
+    assert file.read_bytes() == (tmp_path / "bundle" / "model.o").read_bytes()

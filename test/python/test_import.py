@@ -7,8 +7,10 @@ import struct
 import numpy as np
 import pytest
 
+import checkpoints
 import tensor_files
 from harness import tool
+from oracles import relative_l2
 
 LLAMA = {
     "model_type": "llama",
@@ -126,6 +128,7 @@ def test_config_saved_by_a_windows_editor(folder):
         (LLAMA | {"eos_token_id": ["</s>"]}, "'eos_token_id' must be an integer or a list"),
         (GPT2 | {"add_cross_attention": True}, "'add_cross_attention' is true"),
         (GPT2 | {"n_head": 3}, "'n_embd' (8) must be a multiple of 'n_head' (3)"),
+        (GPT2 | {"n_embd": 2**20}, "heads of size 524288"),
         ([], "expected a JSON object"),
     ],
 )
@@ -283,3 +286,27 @@ def test_any_folder_name(tmp_path, compile_model):
     # With all weights 1, each logit sums eight normalized ones.
     np.testing.assert_allclose(bundle.logits([1]), np.full((1, 16), 8), rtol=1e-5)
     assert (bundle.folder / "tokenizer.json").read_text() == "{}"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        checkpoints.llama(
+            hidden_act="gelu",
+            rope_parameters={"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0},
+        ),
+        checkpoints.gpt2(
+            activation_function="relu",
+            n_inner=80,
+            scale_attn_by_inverse_layer_idx=True,
+            tie_word_embeddings=False,
+        ),
+        checkpoints.gpt2(activation_function="gelu_fast", scale_attn_weights=False),
+    ],
+    ids=["linear-rope", "gpt2-scaled-by-layer", "gpt2-unscaled"],
+)
+def test_rare_settings_match_transformers(config, tmp_path, compile_model):
+    folder = checkpoints.save(config, tmp_path / "model")
+    tokens = checkpoints.random_tokens(40)
+    actual = compile_model(folder, "q0f32").logits(tokens)
+    assert relative_l2(actual, checkpoints.logits(folder, tokens)) < 1e-4

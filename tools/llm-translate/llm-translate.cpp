@@ -30,8 +30,7 @@ enum class Action {
 
 static cl::OptionCategory category("Options");
 static cl::opt<Action> action(
-    cl::Required, cl::cat(category), cl::desc("What to do:"),
-    cl::ValueDisallowed,
+    cl::cat(category), cl::desc("What to do:"),
     cl::values(
         clEnumValN(Action::ImportModel, "import-model",
                    "Describe a Hugging Face folder as MLIR"),
@@ -114,6 +113,9 @@ static Error emit(MLIRContext &context, llvm::SourceMgr &sources) {
 }
 
 static Error run() {
+  if (action.getNumOccurrences() != 1)
+    return createStringError("give one action, such as --import-model or "
+                             "--emit-bundle; --help lists them");
   if (maxSeqLen.getNumOccurrences() && action != Action::ImportModel)
     return createStringError("--max-seq-len applies only to --import-model");
   DialectRegistry registry;

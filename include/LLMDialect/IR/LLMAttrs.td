@@ -175,6 +175,10 @@ def LLM_StoredWeightAttr : LLM_Attr<"StoredWeight", "stored_weight"> {
     "::mlir::Type":$type,
     "::mlir::Attribute":$source
   );
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<int64_t, 4> getShape() const;
+  }];
 }
 
 def LLM_EntryAttr : LLM_Attr<"Entry", "entry"> {

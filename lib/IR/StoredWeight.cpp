@@ -1,0 +1,62 @@
+//===- StoredWeight.cpp - The weights of a bundle -------------------------===//
+
+#include "Detail.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using namespace mlir::llm::detail;
+
+static SmallVector<int64_t, 4> getWeightShape(Type type) {
+  if (auto quantized = dyn_cast<QuantizedType>(type))
+    return {quantized.getRows(), quantized.getColumns()};
+  return llvm::to_vector<4>(cast<ShapedType>(type).getShape());
+}
+
+SmallVector<int64_t, 4> StoredWeightAttr::getShape() const {
+  return getWeightShape(getType());
+}
+
+static bool isStorable(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.hasStaticShape() &&
+         tensor.getElementType().isIntOrFloat();
+}
+
+/// Whether `view`, taken with `shape`, stays inside its tensor.
+static bool isInBounds(FileViewAttr view, ArrayRef<int64_t> shape) {
+  ArrayRef<int64_t> strides = view.getStrides();
+  if (strides.size() != shape.size() || view.getOffset() < 0 ||
+      llvm::any_of(strides, [](int64_t stride) { return stride < 0; }))
+    return false;
+  if (llvm::is_contained(shape, 0))
+    return true;
+  uint64_t last = view.getOffset();
+  for (auto [size, stride] : llvm::zip_equal(shape, strides))
+    last = llvm::SaturatingMultiplyAdd<uint64_t>(size - 1, stride, last);
+  return last < static_cast<uint64_t>(view.getStored().getNumElements());
+}
+
+LogicalResult StoredWeightAttr::verify(EmitErrorFn emitError, StringAttr name,
+                                       Type type, Attribute source) {
+  auto fail = [&] { return emitError() << "weight " << name << " "; };
+  bool quantized = isa<QuantizedType>(type);
+  if (!quantized && !isStorable(type))
+    return fail() << "must be quantized or a static tensor, but is " << type;
+  SmallVector<int64_t, 4> shape = getWeightShape(type);
+
+  Type element;
+  if (auto view = dyn_cast<FileViewAttr>(source)) {
+    if (!isStorable(view.getStored()) || !isInBounds(view, shape))
+      return fail() << "is not a view within " << view.getStored();
+    element = view.getStored().getElementType();
+  } else {
+    auto constant = dyn_cast<ElementsAttr>(source);
+    if (!constant || constant.getShapedType().getShape() != ArrayRef(shape))
+      return fail() << "needs a #llm.file_view or a constant of its shape";
+    element = constant.getElementType();
+  }
+  if (quantized ? !isComputeFloat(element)
+                : element != cast<ShapedType>(type).getElementType())
+    return fail() << "of type " << type << " cannot be made from " << element;
+  return success();
+}
