@@ -187,6 +187,10 @@ Expr llm::computeAtanh(Expr x) {
   return copySign((twice / (1 - size)).apply<math::Log1pOp>() * 0.5, x);
 }
 
+Expr llm::computeCbrt(Expr x) {
+  return copySign((magnitude(x).apply<math::LogOp>() / 3).apply<math::ExpOp>(), x);
+}
+
 Expr llm::computeExp2(Expr x) {
   return (x * std::numbers::ln2).apply<math::ExpOp>();
 }

@@ -112,7 +112,7 @@ def test_power(bundle):
     values = np.float32([0, 1, -1, 0.5, -0.5, 2, -2, 3, -3, 7.25, np.inf, -np.inf, np.nan])
     base, exponent = (grid.ravel() for grid in np.meshgrid(values, values))
     with np.errstate(all="ignore"):
-        expected = np.float32([np.power(a, b) for a, b in zip(base, exponent, strict=True)])
+        expected = np.power(base.astype(float), exponent.astype(float))
     np.testing.assert_allclose(bundle.call("power", base, exponent), expected, rtol=4e-6)
 
 

@@ -34,6 +34,7 @@ Expr computeCosh(Expr x);
 Expr computeAsinh(Expr x);
 Expr computeAcosh(Expr x);
 Expr computeAtanh(Expr x);
+Expr computeCbrt(Expr x);
 Expr computeExp2(Expr x);
 Expr computeLog10(Expr x);
 /// Has the special cases of C's `pow`.
