@@ -66,6 +66,12 @@ LogicalResult LLMDialect::verifyOperationAttribute(Operation *op,
       name == TasksAttrHelper::getNameStr())
     return require(onFunction && isa<UnitAttr>(value),
                    "a unit attribute on a function");
+  if (name == ProgramAttrHelper::getNameStr())
+    return require(op->hasTrait<OpTrait::SymbolTable>() &&
+                       isa<ProgramAttr>(value),
+                   "a #llm.program on a module");
+  if (name == OnDeviceAttrHelper::getNameStr())
+    return require(isa<UnitAttr>(value), "a unit attribute");
   if (name == TilesAttrHelper::getNameStr())
     return require(isa<DenseI64ArrayAttr>(value), "an array<i64>");
   if (name == KeepFloatAttrHelper::getNameStr())

@@ -188,7 +188,8 @@ Expr llm::computeAtanh(Expr x) {
 }
 
 Expr llm::computeCbrt(Expr x) {
-  return copySign((magnitude(x).apply<math::LogOp>() / 3).apply<math::ExpOp>(), x);
+  return copySign((magnitude(x).apply<math::LogOp>() / 3).apply<math::ExpOp>(),
+                  x);
 }
 
 Expr llm::computeExp2(Expr x) {

@@ -29,7 +29,7 @@ struct DetectTarget : llm::impl::DetectTargetPassBase<DetectTarget> {
         resolveMachine(&getContext(), target, cpu);
     if (!host)
       return host.takeError();
-    return TargetAttr::get(&getContext(), *build, *host, device);
+    return TargetAttr::get(&getContext(), *build, *host, device, GPUAttr());
   }
 
   void runOnOperation() override {

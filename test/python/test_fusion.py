@@ -71,10 +71,7 @@ LAYERS = {
         lambda x, v, a, b: (x @ a.T @ a.T, x @ b.T - x @ a.T @ a.T),
     ),
     "input_used_again": (
-        NORM
-        + matmul("%p", "%n")
-        + matmul("%y", "%n", "%qb")
-        + binary("%z", "addf", "%p", "%n"),
+        NORM + matmul("%p", "%n") + matmul("%y", "%n", "%qb") + binary("%z", "addf", "%p", "%n"),
         lambda x, v, a, b: (norm(x, v) @ b.T, norm(x, v) @ a.T + norm(x, v)),
     ),
     "elementwise_before": (

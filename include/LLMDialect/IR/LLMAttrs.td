@@ -25,7 +25,9 @@ def LLM_QuantRule : LLM_Enum<"QuantRule", "how codes are chosen", [
   I32EnumCase<"Cast", 0, "cast">,
   I32EnumCase<"SignedPeak", 1, "signed_peak">,
   I32EnumCase<"AbsMax", 2, "abs_max">,
-  I32EnumCase<"AbsMaxNarrow", 3, "abs_max_narrow">
+  I32EnumCase<"AbsMaxNarrow", 3, "abs_max_narrow">,
+  I32EnumCase<"TensorMax", 4, "tensor_max">,
+  I32EnumCase<"Unscaled", 5, "unscaled">
 ]>;
 
 def LLM_Activations : LLM_Enum<"Activations", "precision of activations", [
@@ -82,7 +84,9 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     /// The first of this scheme's names, or empty.
     ::llvm::StringRef getName() const;
 
-    bool isInteger() const { return getRule() != QuantRule::Cast; }
+    /// Whether it has groups of codes, which are integers or 8-bit floats.
+    bool isCoded() const { return getRule() != QuantRule::Cast; }
+    bool isInteger() const { return getElementType().isInteger(); }
     int64_t getBits() const { return getElementType().getIntOrFloatBitWidth(); }
     int64_t getMaxCode() const {
       return getRule() == QuantRule::SignedPeak ? (1 << getBits()) - 1
@@ -112,6 +116,35 @@ def LLM_MachineAttr : LLM_Attr<"Machine", "machine"> {
   }];
 }
 
+def LLM_GPUAttr : LLM_Attr<"GPU", "gpu"> {
+  let summary = "What kernels may assume of a GPU";
+  let description = [{
+    `api` is how the runtime reaches it. `features` lists what it has beyond
+    32-bit types, separated by commas:
+
+    | Feature | Meaning |
+    |---|---|
+    | `f16`, `i8`, `i16`, `i64` | Arithmetic on that type |
+    | `storage8`, `storage16` | Loads and stores of that width |
+    | `subgroups` | Reductions and shuffles in subgroups, of any size from 4 to 128 |
+    | `matrices` | Kernels get alternatives with cooperative matrices, which the runtime takes where it can |
+  }];
+  let parameters = (ins
+    StringRefParameter<>:$api,
+    StringRefParameter<>:$features,
+    "int64_t":$max_threads,
+    "int64_t":$max_shared_bytes,
+    "int64_t":$max_buffers,
+    "int64_t":$max_buffer_bytes,
+    "int64_t":$max_constant_bytes
+  );
+  let extraClassDeclaration = [{
+    bool hasFeature(::llvm::StringRef name) const {
+      return ::llvm::is_contained(::llvm::split(getFeatures(), ','), name);
+    }
+  }];
+}
+
 def LLM_TargetAttr : LLM_Attr<"Target", "target"> {
   let summary = "The three machines of a compilation";
   let description = [{
@@ -122,7 +155,8 @@ def LLM_TargetAttr : LLM_Attr<"Target", "target"> {
   let parameters = (ins
     "::mlir::llm::MachineAttr":$build,
     "::mlir::llm::MachineAttr":$host,
-    StringRefParameter<>:$device
+    StringRefParameter<>:$device,
+    OptionalParameter<"::mlir::llm::GPUAttr">:$gpu
   );
 }
 
@@ -179,6 +213,24 @@ def LLM_StoredWeightAttr : LLM_Attr<"StoredWeight", "stored_weight"> {
   let extraClassDeclaration = [{
     ::llvm::SmallVector<int64_t, 4> getShape() const;
   }];
+}
+
+def LLM_ProgramAttr : LLM_Attr<"Program", "program"> {
+  let summary = "How to launch the one function of a device module";
+  let description = [{
+    `llm.launch` names a program by its `id`. Modules with the same `id` are
+    alternatives, the best first. `matrix` is the size of the square cooperative
+    matrices that this one needs, or 0. The function takes one buffer for each
+    entry of `writes`, which says whether it stores to it, and then `scalars`
+    32-bit integers. A workgroup has `threads` threads.
+  }];
+  let parameters = (ins
+    "int64_t":$id,
+    "int64_t":$threads,
+    "::mlir::DenseBoolArrayAttr":$writes,
+    "int64_t":$scalars,
+    DefaultValuedParameter<"int64_t", "0">:$matrix
+  );
 }
 
 def LLM_EntryAttr : LLM_Attr<"Entry", "entry"> {

@@ -38,6 +38,10 @@ def LLM_Dialect : Dialect {
     // On a function whose first two arguments bound a range of independent
     // tasks, so that a call may be split across threads.
     "::mlir::UnitAttr":$tasks,
+    // On a module of device code.
+    "::mlir::llm::ProgramAttr":$program,
+    // On a `memref.alloc`, or a function's argument, in the device's memory.
+    "::mlir::UnitAttr":$on_device,
     // On an op: the tile sizes of its schedule.
     "::mlir::DenseI64ArrayAttr":$tiles,
     // On an `llm.embedding`: `llm-quantize-weights` leaves its table alone.

@@ -53,6 +53,31 @@ def LLM_DispatchOp : LLM_Op<"dispatch", [AttrSizedOperandSegments,
   let hasVerifier = 0;
 }
 
+def LLM_LaunchOp : LLM_Op<"launch", [AttrSizedOperandSegments]> {
+  let summary = "Queues workgroups of a device program";
+  let description = [{
+    Runs the program whose `#llm.program` has this id on `groups` workgroups
+    along one axis, which may be none, after all that was queued before. Each
+    buffer is a dense range of device memory. Unlike `gpu.launch_func` it does
+    not tie the host's element types to the device's, which may be legalized.
+
+    ```mlir
+    llm.launch 3 groups(%n) buffers(%x : memref<?xf32>) scalars(%size)
+    ```
+  }];
+  let arguments = (ins
+    ConfinedAttr<I64Attr, [IntNonNegative]>:$program,
+    Index:$groups,
+    Arg<Variadic<MemRefRankOf<[AnyType], [1]>>, "", [MemRead, MemWrite]>:$buffers,
+    Variadic<I32>:$scalars
+  );
+  let assemblyFormat = [{
+    $program `groups` `(` $groups `)` `buffers` `(` $buffers `:` type($buffers) `)`
+    `scalars` `(` $scalars `)` attr-dict
+  }];
+  let hasVerifier = 0;
+}
+
 def LLM_EmptyOp : LLM_Op<"empty", [Pure]> {
   let summary = "A quantized matrix of unspecified contents";
   let description = [{

@@ -101,9 +101,11 @@ static void expandUnary(RewritePatternSet &patterns, Expr (*formula)(Expr),
 static void populateFunctionPatterns(RewritePatternSet &patterns) {
   patterns.add<WidenNarrowArithmetic>(patterns.getContext(), /*benefit=*/3);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  // Upstream's sine loses accuracy on large angles, its rsqrt needs AVX and its cube root fails at infinity.
+  // Upstream's sine loses accuracy on large angles, its rsqrt needs AVX and its
+  // cube root fails at infinity.
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return !llvm::is_contained({"math.sin", "math.cos", "math.rsqrt", "math.cbrt"}, name);
+    return !llvm::is_contained(
+        {"math.sin", "math.cos", "math.rsqrt", "math.cbrt"}, name);
   });
   math::populateExpansionPatterns(patterns, {"clampf"});
   expandUnary<math::SinOp>(patterns, computeSin);
@@ -115,7 +117,7 @@ static void populateFunctionPatterns(RewritePatternSet &patterns) {
   expandUnary<math::AcoshOp>(patterns, computeAcosh);
   expandUnary<math::AtanhOp>(patterns, computeAtanh);
   expandUnary<math::CbrtOp>(patterns, computeCbrt);
- expandUnary<math::Exp2Op>(patterns, computeExp2);
+  expandUnary<math::Exp2Op>(patterns, computeExp2);
   expandUnary<math::Log10Op>(patterns, computeLog10);
   auto power = [](auto, ArrayRef<Expr> x) {
     return x[0].getElementType().isF32() ? computePower(x[0], x[1].toF32())

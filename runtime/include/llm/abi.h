@@ -26,6 +26,13 @@ typedef struct LlmBuffer {
 /// Runs the tasks in [begin, end). Needs up to 512 KiB of stack.
 typedef void (*LlmTask)(void *closure, int64_t begin, int64_t end);
 
+/// Some bytes of a device's memory. A device address has its top bit set, and
+/// is good only for arithmetic and for the services below.
+typedef struct LlmRange {
+  void *address;
+  int64_t bytes;
+} LlmRange;
+
 /// Generated code calls these on the thread that entered it, never from a task.
 typedef struct LlmServices {
   /// Runs each task in [0, count) once, on any threads, and waits for all.
@@ -40,6 +47,25 @@ typedef struct LlmServices {
   void (*fail)(const struct LlmServices *self, const char *message);
   /// The manifest's weights, in order, each aligned to 64 bytes.
   const void *const *weights;
+
+  // The rest is for bundles with a device. It then holds the weights and the
+  // model function's caches; all other inputs and outputs are the host's.
+  // Device work is queued, and takes effect in order.
+
+  /// As `allocate`. `release` may follow while queued work still uses it.
+  void *(*allocateOnDevice)(const struct LlmServices *self, int64_t bytes);
+  /// One or both sides are the device's. The host's side may be reused, or
+  /// read, on return, so a copy to the host waits for the queue.
+  void (*copy)(const struct LlmServices *self, void *to, const void *from,
+               int64_t bytes);
+  /// Zeroes a whole allocation on the device.
+  void (*clear)(const struct LlmServices *self, void *to, int64_t bytes);
+  /// The manifest says how many buffers and scalars `program` takes. A buffer
+  /// starts at a multiple of 16 bytes, may be empty, and may be read up to the
+  /// next such multiple. `groups` may be 0, or more than the device's limit.
+  void (*launch)(const struct LlmServices *self, int64_t program,
+                 int64_t groups, const LlmRange *buffers,
+                 const int32_t *scalars);
 } LlmServices;
 
 /// The caller has checked `inputs` against the manifest. Each output points
