@@ -1,4 +1,5 @@
 llm_dialect_library(LLMTarget
   DetectTarget.cpp
+  Device.cpp
   Machine.cpp
   LINK LLMIR)

@@ -1,9 +1,8 @@
 //===- DetectTarget.cpp - Record the machines of a compilation ------------===//
 
+#include "LLMDialect/Target/Device.h"
 #include "LLMDialect/Target/Machine.h"
 #include "LLMDialect/Target/Passes.h"
-
-#include "llvm/ADT/StringExtras.h"
 
 namespace mlir::llm {
 #define GEN_PASS_DEF_DETECTTARGETPASS
@@ -18,10 +17,9 @@ struct DetectTarget : llm::impl::DetectTargetPassBase<DetectTarget> {
   using Base::Base;
 
   llvm::Expected<TargetAttr> detect() {
-    if (!llvm::is_contained(kDeviceNames, StringRef(device)))
-      return llvm::createStringError("unknown device '" + StringRef(device) +
-                                     "'; the devices are " +
-                                     llvm::join(ArrayRef(kDeviceNames), ", "));
+    llvm::Expected<GPUAttr> gpu = resolveDevice(&getContext(), device);
+    if (!gpu)
+      return gpu.takeError();
     llvm::Expected<MachineAttr> build = getProcessMachine(&getContext());
     if (!build)
       return build.takeError();
@@ -29,7 +27,7 @@ struct DetectTarget : llm::impl::DetectTargetPassBase<DetectTarget> {
         resolveMachine(&getContext(), target, cpu);
     if (!host)
       return host.takeError();
-    return TargetAttr::get(&getContext(), *build, *host, device, GPUAttr());
+    return TargetAttr::get(&getContext(), *build, *host, device, *gpu);
   }
 
   void runOnOperation() override {

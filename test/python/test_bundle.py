@@ -328,7 +328,8 @@ def test_describe_host(compile_mlir):
     host = json.loads(tool("llm-translate", "--describe-host").stdout)
     assert compile_mlir(IDENTITY).manifest["target"].items() <= host.items()
     assert set(SCHEMES) <= set(host["schemes"])
-    assert (host["targets"], host["devices"]) == (["host"], ["cpu"])
+    assert "host" in host["targets"]
+    assert host["devices"] == ["cpu", "vulkan", "vulkan:baseline", "metal", "opencl"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 #include "LLMDialect/Import/Import.h"
 #include "LLMDialect/Pipelines/Pipelines.h"
 #include "LLMDialect/Support/Files.h"
+#include "LLMDialect/Target/Device.h"
 #include "LLMDialect/Target/Machine.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/CommandLine.h"
@@ -66,7 +67,7 @@ static Error describeHost(MLIRContext &context, raw_ostream &stream) {
                    {"cpu", machine->getCpu()},
                    {"features", json::Array(getFeatureNames(*machine))},
                    {"targets", json::Array(kTargetNames)},
-                   {"devices", json::Array(kDeviceNames)},
+                   {"devices", json::Array(getDeviceNames())},
                    {"schemes", json::Array(SchemeAttr::getNames())}};
   stream << host << "\n";
   return Error::success();

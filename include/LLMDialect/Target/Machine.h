@@ -12,10 +12,8 @@ class TargetMachine;
 
 namespace mlir::llm {
 
-/// The names that `target=` takes besides LLVM triples, and that `device=`
-/// takes.
+/// The names that `target=` takes besides LLVM triples.
 inline constexpr StringLiteral kTargetNames[] = {"host"};
-inline constexpr StringLiteral kDeviceNames[] = {"cpu"};
 
 /// The machine that the options `target=` and `cpu=` of `llm-detect-target`
 /// describe.
