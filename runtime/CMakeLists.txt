@@ -8,9 +8,6 @@ endif()
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
-# The CMake package of Debian's cpuinfo names files that do not exist.
-find_path(CPUINFO_INCLUDE_DIR cpuinfo.h REQUIRED)
-find_library(CPUINFO_LIBRARY cpuinfo REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
 add_compile_options(-Wall -Wextra)
@@ -19,6 +16,7 @@ add_library(LLMRuntime STATIC
   lib/Bundle.cpp
   lib/CAPI.cpp
   lib/Context.cpp
+  lib/CPUFeatures.cpp
   lib/Host.cpp
   lib/Json.cpp
   lib/Manifest.cpp
@@ -34,9 +32,8 @@ set_target_properties(LLMRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(LLMRuntime PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(LLMRuntime SYSTEM PRIVATE ${CPUINFO_INCLUDE_DIR})
 target_link_libraries(LLMRuntime PRIVATE
-  ${CPUINFO_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads
+  nlohmann_json::nlohmann_json Threads::Threads
   ${CMAKE_DL_LIBS})
 # Sampling rounds the same everywhere only if no FMA is formed.
 set_source_files_properties(lib/Sampler.cpp PROPERTIES
@@ -44,6 +41,11 @@ set_source_files_properties(lib/Sampler.cpp PROPERTIES
 
 install(TARGETS LLMRuntime)
 install(DIRECTORY include/llm TYPE INCLUDE)
+
+option(LLM_RUNTIME_TOOLS "Build llm-run and the tests, which an app does not need" ON)
+if(NOT LLM_RUNTIME_TOOLS)
+  return()
+endif()
 
 add_subdirectory(../tools/llm-run llm-run)
 

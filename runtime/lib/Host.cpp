@@ -2,75 +2,63 @@
 
 #include "Host.h"
 
+#include "CPUFeatures.h"
 #include "Error.h"
 #include "Tensor.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
-#include <cpuinfo.h>
 #include <fstream>
 #include <sched.h>
 #include <thread>
+#ifdef __APPLE__
+#include <TargetConditionals.h>
+#endif
 
 namespace llm::runtime {
 namespace {
 
-struct Feature {
+struct PlatformInfo {
   const char *name;
-  bool (*isPresent)();
+  /// A part of its triples that those of the platforms before it lack.
+  const char *mark;
+  /// What compiles for it on Arm, and what follows any other architecture.
+  const char *preset, *tripleEnd;
 };
 
-#if defined(__x86_64__)
-constexpr const char *hostArchitecture = "x86_64";
-const std::initializer_list<Feature> knownFeatures = {
-    {"sse3", cpuinfo_has_x86_sse3},
-    {"ssse3", cpuinfo_has_x86_ssse3},
-    {"sse4.1", cpuinfo_has_x86_sse4_1},
-    {"sse4.2", cpuinfo_has_x86_sse4_2},
-    {"sse4a", cpuinfo_has_x86_sse4a},
-    {"popcnt", cpuinfo_has_x86_popcnt},
-    {"lzcnt", cpuinfo_has_x86_lzcnt},
-    {"movbe", cpuinfo_has_x86_movbe},
-    {"bmi", cpuinfo_has_x86_bmi},
-    {"bmi2", cpuinfo_has_x86_bmi2},
-    {"adx", cpuinfo_has_x86_adx},
-    {"tbm", cpuinfo_has_x86_tbm},
-    {"xop", cpuinfo_has_x86_xop},
-    {"gfni", cpuinfo_has_x86_gfni},
-    {"f16c", cpuinfo_has_x86_f16c},
-    {"fma", cpuinfo_has_x86_fma3},
-    {"fma4", cpuinfo_has_x86_fma4},
-    {"avx", cpuinfo_has_x86_avx},
-    {"avx2", cpuinfo_has_x86_avx2},
-    {"avx512f", cpuinfo_has_x86_avx512f},
-    {"avx512bf16", cpuinfo_has_x86_avx512bf16},
-    {"avx512bitalg", cpuinfo_has_x86_avx512bitalg},
-    {"avx512bw", cpuinfo_has_x86_avx512bw},
-    {"avx512cd", cpuinfo_has_x86_avx512cd},
-    {"avx512dq", cpuinfo_has_x86_avx512dq},
-    {"avx512ifma", cpuinfo_has_x86_avx512ifma},
-    {"avx512vbmi", cpuinfo_has_x86_avx512vbmi},
-    {"avx512vbmi2", cpuinfo_has_x86_avx512vbmi2},
-    {"avx512vl", cpuinfo_has_x86_avx512vl},
-    {"avx512vnni", cpuinfo_has_x86_avx512vnni},
-    {"avx512vpopcntdq", cpuinfo_has_x86_avx512vpopcntdq},
-};
-#elif defined(__aarch64__)
-constexpr const char *hostArchitecture = "aarch64";
-const std::initializer_list<Feature> knownFeatures = {
-    {"rdm", cpuinfo_has_arm_neon_rdm},
-    {"dotprod", cpuinfo_has_arm_neon_dot},
-    {"fullfp16", cpuinfo_has_arm_neon_fp16_arith},
-    {"bf16", cpuinfo_has_arm_bf16},
-    {"sve", cpuinfo_has_arm_sve},
-    {"sve2", cpuinfo_has_arm_sve2},
-};
-#elif defined(__riscv) && __riscv_xlen == 64
-constexpr const char *hostArchitecture = "riscv64";
-const std::initializer_list<Feature> knownFeatures = {};
+/// In the order of Platform.
+constexpr auto platforms = std::to_array<PlatformInfo>({
+    {"Android", "-android", "android", "-linux-android"},
+    {"Linux", "-linux", nullptr, nullptr},
+    {"the iOS simulator", "-simulator", "iphone-simulator",
+     "-apple-ios-simulator"},
+    {"iOS", "-ios", "iphone", "-apple-ios"},
+    {"macOS", "-macos", nullptr, nullptr},
+});
+
+#if defined(__ANDROID__)
+constexpr Platform processPlatform = Platform::Android;
+#elif !defined(__APPLE__)
+constexpr Platform processPlatform = Platform::Linux;
+#elif TARGET_OS_SIMULATOR
+constexpr Platform processPlatform = Platform::IOSSimulator;
+#elif TARGET_OS_IPHONE
+constexpr Platform processPlatform = Platform::IOS;
 #else
-#error "The runtime supports x86_64, aarch64 and riscv64"
+constexpr Platform processPlatform = Platform::MacOS;
 #endif
+
+bool runsOn(const std::string &triple, Platform platform) {
+  auto found = std::ranges::find_if(platforms, [&](const PlatformInfo &info) {
+    return triple.find(info.mark) != std::string::npos;
+  });
+  auto wanted = static_cast<Platform>(found - platforms.begin());
+  // Generated code uses no C library. The reverse is unsafe, as Linux code may
+  // overwrite the register that Android reserves.
+  return wanted == platform ||
+         (wanted == Platform::Android && platform == Platform::Linux);
+}
 
 std::string getArchitecture(const std::string &triple) {
   std::string name = triple.substr(0, triple.find('-'));
@@ -95,26 +83,23 @@ int readQuotaOf(const std::string &group) {
 } // namespace
 
 Host Host::detect() {
-  Host host;
-  host.architecture = hostArchitecture;
-#ifdef __APPLE__
-  host.isApple = true;
-#endif
-  if (cpuinfo_initialize())
-    for (const Feature &feature : knownFeatures)
-      if (!feature.isPresent())
-        host.absentFeatures.emplace_back(feature.name);
-  return host;
+  return {getProcessArchitecture(), processPlatform, findAbsentFeatures()};
 }
 
 void Host::checkRuns(const Target &target, const std::string &bundle) const {
-  const char *fix = "; compile it for this machine with `llmc compile MODEL "
-                    "--target host --cpu native`";
-  bool isForApple = target.triple.find("-apple-") != std::string::npos;
-  if (getArchitecture(target.triple) != architecture || isForApple != isApple)
+  const PlatformInfo &info = platforms[static_cast<size_t>(platform)];
+  // The compiler does not run on a phone.
+  std::string option = !info.preset ? "host --cpu native"
+                       : architecture == "aarch64"
+                           ? info.preset
+                           : architecture + info.tripleEnd;
+  std::string fix =
+      "; compile it for this machine with `llmc compile MODEL --target " +
+      option + "`";
+  if (getArchitecture(target.triple) != architecture ||
+      !runsOn(target.triple, platform))
     fail(LLM_BAD_BUNDLE, bundle, ": the bundle is for ", target.triple,
-         " and this process is ", architecture,
-         isApple ? " on an Apple system" : " on Linux", fix);
+         " and this process is ", architecture, " on ", info.name, fix);
 
   std::string missing;
   for (const std::string &feature : target.features)

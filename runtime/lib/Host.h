@@ -10,6 +10,8 @@
 
 namespace llm::runtime {
 
+enum class Platform { Android, Linux, IOSSimulator, IOS, MacOS };
+
 struct Host {
   static Host detect();
 
@@ -17,8 +19,8 @@ struct Host {
   void checkRuns(const Target &target, const std::string &bundle) const;
 
   std::string architecture;
-  bool isApple = false;
-  /// By LLVM's names. A feature that cpuinfo cannot see is not listed.
+  Platform platform;
+  /// By LLVM's names.
   std::vector<std::string> absentFeatures;
 };
 

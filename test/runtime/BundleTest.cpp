@@ -134,8 +134,8 @@ TEST(HostTest, NamesBothSidesAndTheFix) {
       return error.what();
     }
   };
-  Host nehalem{"x86_64", false, {"avx", "avx2", "fma"}};
-  Host mac{"aarch64", true, {}};
+  Host nehalem{"x86_64", Platform::Linux, {"avx", "avx2", "fma"}};
+  Host mac{"aarch64", Platform::MacOS, {}};
   std::string fix = "; compile it for this machine with `llmc compile MODEL "
                     "--target host --cpu native`";
   EXPECT_EQ(getRefusal(nehalem, {"x86_64-pc-linux-gnu", "a", {"sse3"}}), "");
@@ -147,8 +147,28 @@ TEST(HostTest, NamesBothSidesAndTheFix) {
                 fix);
   EXPECT_EQ(getRefusal(mac, {"aarch64-linux-android", "a", {}}),
             "B: the bundle is for aarch64-linux-android and this process is "
-            "aarch64 on an Apple system" +
+            "aarch64 on macOS" +
                 fix);
+
+  const std::vector<std::pair<Platform, std::string>> triples = {
+      {Platform::Android, "aarch64-unknown-linux-android24"},
+      {Platform::Linux, "aarch64-unknown-linux-gnu"},
+      {Platform::IOSSimulator, "arm64-apple-ios15.0.0-simulator"},
+      {Platform::IOS, "arm64-apple-ios15.0.0"},
+      {Platform::MacOS, "arm64-apple-macosx12.0.0"}};
+  for (const auto &[platform, ownTriple] : triples) {
+    Host host{"aarch64", platform, {}};
+    for (const auto &[other, triple] : triples)
+      EXPECT_EQ(getRefusal(host, {triple, "a", {}}).empty(),
+                other == platform ||
+                    (other == Platform::Android && platform == Platform::Linux))
+          << triple << " on " << ownTriple;
+    EXPECT_NE(getRefusal(host, {"aarch64-unknown-freebsd", "a", {}}), "");
+  }
+  EXPECT_TRUE(getRefusal({"aarch64", Platform::IOS, {}}, {"", "", {}})
+                  .ends_with("--target iphone`"));
+  EXPECT_TRUE(getRefusal({"x86_64", Platform::Android, {}}, {"", "", {}})
+                  .ends_with("--target x86_64-linux-android`"));
 }
 
 using CgroupTest = MockBundle;

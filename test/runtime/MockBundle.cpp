@@ -59,7 +59,9 @@ MockBundle::MockBundle()
   write("manifest.json", manifest);
   auto host = llm::runtime::Host::detect();
   edit("manifest.json", "TRIPLE",
-       host.architecture + (host.isApple ? "-apple-macosx" : "-pc-linux-gnu"));
+       host.architecture + (host.platform == llm::runtime::Platform::MacOS
+                                ? "-apple-macosx"
+                                : "-pc-linux-gnu"));
 }
 
 MockBundle::~MockBundle() {
