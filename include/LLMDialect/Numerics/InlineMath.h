@@ -12,10 +12,6 @@
 
 namespace mlir::llm {
 
-/// Converts f16 or bf16 to f32, and back to nearest even, on integers.
-Expr extendNarrowFloat(Expr value);
-Expr truncateToNarrowFloat(Expr value, FloatType type);
-
 /// Round f32 or f64 to a whole number without a rounding instruction.
 Expr roundToEven(Expr value);
 Expr roundDown(Expr value);

@@ -1,6 +1,7 @@
 //===- ExpandMath.cpp - Arithmetic without a library ----------------------===//
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Numerics/FloatCodec.h"
 #include "LLMDialect/Numerics/InlineMath.h"
 #include "LLMDialect/Target/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -20,7 +21,7 @@ namespace mlir::llm {
 using namespace mlir;
 using namespace mlir::llm;
 
-static bool isNarrowFloat(Type type) {
+static bool isHalfFloat(Type type) {
   return isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type));
 }
 
@@ -55,8 +56,8 @@ struct WidenNarrowArithmetic : OpTraitRewritePattern<OpTrait::Elementwise> {
                                 PatternRewriter &rewriter) const override {
     if (!isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
         isa<arith::BitcastOp, arith::SelectOp>(op) ||
-        (llvm::none_of(op->getOperandTypes(), isNarrowFloat) &&
-         llvm::none_of(op->getResultTypes(), isNarrowFloat)))
+        (llvm::none_of(op->getOperandTypes(), isHalfFloat) &&
+         llvm::none_of(op->getResultTypes(), isHalfFloat)))
       return failure();
     if (isa<arith::ExtFOp, arith::TruncFOp>(op) &&
         (getElementTypeOrSelf(op->getOperand(0)).isF32() ||
@@ -66,11 +67,11 @@ struct WidenNarrowArithmetic : OpTraitRewritePattern<OpTrait::Elementwise> {
     ImplicitLocOpBuilder b(op->getLoc(), rewriter);
     IRMapping mapping;
     for (Value operand : op->getOperands())
-      if (isNarrowFloat(operand.getType()))
+      if (isHalfFloat(operand.getType()))
         mapping.map(operand, Value(Expr(b, operand).toF32()));
     SmallVector<Value> results = b.clone(*op, mapping)->getResults();
     for (Value &result : results) {
-      if (!isNarrowFloat(result.getType()))
+      if (!isHalfFloat(result.getType()))
         continue;
       Expr wide(b, result);
       Type narrow = wide.getElementType();
@@ -148,13 +149,18 @@ static void populateInstructionPatterns(RewritePatternSet &patterns,
   };
   expand<arith::ExtFOp>(patterns, [=](arith::ExtFOp op, ArrayRef<Expr> x) {
     return isEmulated(x[0].getElementType(), getElementTypeOrSelf(op.getType()))
-               ? extendNarrowFloat(x[0])
+               ? decodeFloat(
+                     x[0].bitcast(IntegerType::get(op.getContext(), 16))
+                         .zeroExtend(IntegerType::get(op.getContext(), 32)),
+                     cast<FloatType>(x[0].getElementType()))
                : Expr();
   });
   expand<arith::TruncFOp>(patterns, [=](arith::TruncFOp op, ArrayRef<Expr> x) {
     auto type = cast<FloatType>(getElementTypeOrSelf(op.getType()));
     return isEmulated(type, x[0].getElementType()) && !op.getRoundingmode()
-               ? truncateToNarrowFloat(x[0], type)
+               ? encodeFloat(x[0], type)
+                     .to(IntegerType::get(op.getContext(), 16))
+                     .bitcast(type)
                : Expr();
   });
 }
