@@ -1,5 +1,5 @@
 foreach(folder IR Numerics Support Transforms Conversion/LLMToLinalg
-    Conversion/LLMToVector Target Target/CPU Import Pipelines Bundle Plugin)
+    Conversion/Schedule Conversion/LLMToVector Target Target/CPU Import Pipelines Bundle Plugin)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -3,7 +3,7 @@
 #ifndef LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_BYTEDOT_H
 #define LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_BYTEDOT_H
 
-#include "KernelBuilder.h"
+#include "../Schedule/KernelBuilder.h"
 
 namespace mlir::llm {
 

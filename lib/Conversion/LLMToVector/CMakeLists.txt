@@ -4,10 +4,9 @@ llm_dialect_library(LLMToVector
   Elementwise.cpp
   FloatProduct.cpp
   Int8Product.cpp
-  KernelBuilder.cpp
   LLMToVector.cpp
   Matmul.cpp
   Quantize.cpp
   Rows.cpp
   Tiles.cpp
-  LINK LLMNumerics LLMToLinalg LLMTransforms)
+  LINK LLMSchedule)

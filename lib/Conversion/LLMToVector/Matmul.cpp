@@ -9,7 +9,6 @@
 
 #include "PanelProduct.h"
 #include "Schedules.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -18,20 +17,12 @@ using namespace mlir::llm;
 static constexpr int64_t kRows = PanelLayout::kRows;
 
 namespace {
-/// Matmuls whose blocks are computed together, since one op consumes them all.
-struct Branch {
-  int64_t getOutputs() { return matmuls[0].getWeight().getType().getRows(); }
-
-  SmallVector<QuantizedMatmulOp> matmuls;
-  linalg::GenericOp epilogue;
-};
-
 /// The results that a task computes.
 struct ResultBlock {
   Expr firstToken, tokens, firstOutput, outputs;
 };
 
-class MatmulSchedule {
+class MatmulSchedule : MatmulKernel {
 public:
   MatmulSchedule(KernelBuilder &b, ArrayRef<Operation *> ops,
                  QuantizedMatmulOp lead, MatmulTiles tiles);
@@ -54,8 +45,6 @@ private:
   QuantizedMatmulOp lead;
   MatmulTiles tiles;
   std::unique_ptr<PanelProduct> product;
-  SmallVector<Operation *> prologue;
-  SmallVector<Branch> branches;
   DenseMap<Value, View> outputs;
   Expr tokens, isSingle;
   Pointer packed;
@@ -64,29 +53,14 @@ private:
 
 MatmulSchedule::MatmulSchedule(KernelBuilder &b, ArrayRef<Operation *> ops,
                                QuantizedMatmulOp lead, MatmulTiles tiles)
-    : b(b), lead(lead), tiles(tiles) {
+    : MatmulKernel(ops), b(b), lead(lead), tiles(tiles) {
   QuantizedType type = lead.getWeight().getType();
   product = lead.getActivations() == Activations::Int8
                 ? createInt8Product(type)
                 : createFloatProduct(type);
-  for (Operation *op : ops) {
-    if (auto matmul = dyn_cast<QuantizedMatmulOp>(op)) {
-      if (b.isBound(matmul))
-        outputs[matmul] = b.getView(matmul);
-      if (llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
-        branches.push_back({{matmul}, nullptr});
-      continue;
-    }
-    Branch branch{{}, dyn_cast<linalg::GenericOp>(op)};
-    for (Value operand : op->getOperands())
-      if (auto matmul = operand.getDefiningOp<QuantizedMatmulOp>())
-        if (!llvm::is_contained(branch.matmuls, matmul))
-          branch.matmuls.push_back(matmul);
-    if (branch.matmuls.empty())
-      prologue.push_back(op);
-    else
-      branches.push_back(branch);
-  }
+  for (Operation *op : ops)
+    if (isa<QuantizedMatmulOp>(op) && b.isBound(op->getResult(0)))
+      outputs[op->getResult(0)] = b.getView(op->getResult(0));
   tokens = b.getView(ops.back()->getResult(0)).sizes[0];
   isSingle = equal(tokens, 1);
 }

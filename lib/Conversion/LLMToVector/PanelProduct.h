@@ -3,7 +3,7 @@
 #ifndef LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_PANELPRODUCT_H
 #define LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_PANELPRODUCT_H
 
-#include "KernelBuilder.h"
+#include "../Schedule/KernelBuilder.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
 
 #include <memory>

@@ -8,8 +8,7 @@
 #ifndef LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_SCHEDULES_H
 #define LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_SCHEDULES_H
 
-#include "KernelBuilder.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "../Schedule/Kernel.h"
 
 namespace mlir::llm {
 

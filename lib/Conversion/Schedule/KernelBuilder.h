@@ -1,7 +1,7 @@
-//===- KernelBuilder.h - Loops and memory for CPU schedules -----*- C++ -*-===//
+//===- KernelBuilder.h - Loops and memory for schedules ---------*- C++ -*-===//
 
-#ifndef LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_KERNELBUILDER_H
-#define LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_KERNELBUILDER_H
+#ifndef LLMDIALECT_LIB_CONVERSION_SCHEDULE_KERNELBUILDER_H
+#define LLMDIALECT_LIB_CONVERSION_SCHEDULE_KERNELBUILDER_H
 
 #include "LLMDialect/IR/LLMDialect.h"
 #include "LLMDialect/Numerics/Expr.h"
@@ -131,4 +131,4 @@ Exprs addOuterProduct(Exprs sums, Expr vector,
 
 } // namespace mlir::llm
 
-#endif // LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_KERNELBUILDER_H
+#endif // LLMDIALECT_LIB_CONVERSION_SCHEDULE_KERNELBUILDER_H

@@ -1,4 +1,4 @@
-//===- KernelBuilder.cpp - Loops and memory for CPU schedules -------------===//
+//===- KernelBuilder.cpp - Loops and memory for schedules -----------------===//
 
 #include "KernelBuilder.h"
 

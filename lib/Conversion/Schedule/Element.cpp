@@ -1,0 +1,133 @@
+//===- Element.cpp - The body of an elementwise linalg.generic ------------===//
+
+#include "Kernel.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+namespace {
+/// Emits the body of a generic for some lanes along its last axis. A value that
+/// is the same in every lane stays a scalar.
+class BodyVectorizer {
+public:
+  BodyVectorizer(KernelBuilder &b, linalg::GenericOp op, Exprs indices,
+                 int64_t lanes)
+      : b(b), op(op), indices(std::move(indices)), lanes(lanes) {}
+
+  void emit() {
+    for (OpOperand &operand : op->getOpOperands())
+      if (op.payloadUsesValueFromOperand(&operand))
+        values[op.getMatchingBlockArgument(&operand)] = load(operand);
+    for (Operation &nested : op.getBody()->without_terminator())
+      emit(nested);
+    for (auto [result, yielded] : llvm::zip_equal(
+             op.getResults(), op.getBody()->getTerminator()->getOperands()))
+      b.getView(result).at(indices).store(getVector(yielded));
+  }
+
+private:
+  Expr get(Value value) {
+    Expr known = values.lookup(value);
+    return known ? known : b.wrap(b.scalars.lookup(value));
+  }
+
+  bool varies(Value value) { return isa<VectorType>(get(value).getType()); }
+
+  Expr getVector(Value value) { return b.splat(0, lanes).like(get(value)); }
+
+  Expr load(OpOperand &operand) {
+    Value input = operand.get();
+    if (b.scalars.contains(input))
+      return get(input).to(getElementTypeOrSelf(input));
+    View view = b.getView(input);
+    Pointer pointer = view.base;
+    Expr laneStride;
+    for (auto [expr, stride] : llvm::zip_equal(
+             op.getMatchingIndexingMap(&operand).getResults(), view.strides)) {
+      auto axis = dyn_cast<AffineDimExpr>(expr);
+      if (!axis)
+        continue;
+      pointer = pointer + indices[axis.getPosition()] * stride;
+      if (axis.getPosition() == indices.size() - 1)
+        laneStride = stride;
+    }
+
+    Expr loaded;
+    if (!laneStride)
+      loaded = pointer.load();
+    else if (isOneInteger(Value(laneStride)))
+      loaded = pointer.load(lanes);
+    else
+      loaded = gatherLanes(lanes, [&](int64_t lane) {
+        return (pointer + laneStride * lane).load();
+      });
+    // A fused matmul leaves f32 sums, whatever the type of its result.
+    return loaded.to(getElementTypeOrSelf(input));
+  }
+
+  void emit(Operation &nested) {
+    if (auto index = dyn_cast<linalg::IndexOp>(nested)) {
+      bool isLast = index.getDim() == indices.size() - 1;
+      values[index] =
+          countLanes(indices[index.getDim()], isLast ? lanes : kScalar);
+      return;
+    }
+
+    SetVector<Value> used(llvm::from_range, nested.getOperands());
+    getUsedValuesDefinedAbove(nested.getRegions(), used);
+    used.remove_if(
+        [](Value value) { return isa<ShapedType>(value.getType()); });
+    bool isUniform = llvm::none_of(used, [&](Value v) { return varies(v); });
+
+    if (!isUniform && OpTrait::hasElementwiseMappableTraits(&nested)) {
+      IRMapping mapping;
+      for (Value value : used)
+        mapping.map(value, Value(getVector(value)));
+      Operation *clone = b.clone(nested, mapping);
+      for (auto [from, to] :
+           llvm::zip_equal(nested.getResults(), clone->getResults())) {
+        to.setType(VectorType::get(lanes, from.getType()));
+        values[from] = b.wrap(to);
+      }
+      return;
+    }
+
+    SmallVector<Exprs> results;
+    for (int64_t lane = 0; lane < (isUniform ? 1 : lanes); ++lane)
+      results.push_back(emitLane(nested, used.getArrayRef(), lane));
+    for (OpResult result : nested.getResults())
+      values[result] =
+          gatherLanes(isUniform ? kScalar : lanes, [&](int64_t lane) {
+            return results[lane][result.getResultNumber()];
+          });
+  }
+
+  Exprs emitLane(Operation &nested, ArrayRef<Value> used, int64_t lane) {
+    auto getLane = [&](Value value) { return extractLane(get(value), lane); };
+    if (auto extract = dyn_cast<tensor::ExtractOp>(nested))
+      return {b.getView(extract.getTensor())
+                  .at(llvm::map_to_vector(extract.getIndices(), getLane))
+                  .load()
+                  .to(extract.getType())};
+    IRMapping mapping;
+    for (Value value : used)
+      mapping.map(value, Value(getLane(value)));
+    return llvm::map_to_vector(b.clone(nested, mapping)->getResults(),
+                               [&](Value result) { return b.wrap(result); });
+  }
+
+  KernelBuilder &b;
+  linalg::GenericOp op;
+  Exprs indices;
+  int64_t lanes;
+  DenseMap<Value, Expr> values;
+};
+} // namespace
+
+void llm::emitElement(KernelBuilder &b, linalg::GenericOp op,
+                      ArrayRef<Expr> indices, int64_t lanes) {
+  BodyVectorizer(b, op, Exprs(indices), lanes).emit();
+}
