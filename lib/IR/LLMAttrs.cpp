@@ -40,8 +40,13 @@ struct NamedScheme {
     Type floatType = (builder.*getFloatType)();
     if (rule == QuantRule::Cast)
       return SchemeAttr::getCast(floatType);
-    return SchemeAttr::get(context, builder.getIntegerType(bits), groupSize,
-                           floatType, zeroPoint, rule);
+    Type element = builder.getIntegerType(bits);
+    if (rule == QuantRule::TensorMax)
+      element = builder.getType<Float8E4M3FNType>();
+    else if (rule == QuantRule::Unscaled)
+      element = builder.getType<Float8E5M2Type>();
+    return SchemeAttr::get(context, element, groupSize, floatType, zeroPoint,
+                           rule);
   }
 
   StringLiteral name;
@@ -63,6 +68,8 @@ static constexpr NamedScheme kSchemes[] = {
     {"q4f32_1", QuantRule::AbsMaxNarrow, &Builder::getF32Type, 4, 32, 7},
     {"q3f16_1", QuantRule::AbsMaxNarrow, &Builder::getF16Type, 3, 40, 3},
     {"q3f16_0", QuantRule::AbsMaxNarrow, &Builder::getF16Type, 3, 40, 3},
+    {"e4m3_e4m3_f16", QuantRule::TensorMax, &Builder::getF32Type, 8, 128},
+    {"e5m2_e5m2_f16", QuantRule::Unscaled, &Builder::getF16Type, 8, 128},
     {"q0f32", QuantRule::Cast, &Builder::getF32Type},
     {"q0f16", QuantRule::Cast, &Builder::getF16Type},
     {"q0bf16", QuantRule::Cast, &Builder::getBF16Type},
@@ -88,6 +95,15 @@ StringRef SchemeAttr::getName() const {
   return {};
 }
 
+int64_t SchemeAttr::getMaxCode() const {
+  if (auto type = dyn_cast<FloatType>(getElementType()))
+    return APFloat::getLargest(type.getFloatSemantics())
+        .bitcastToAPInt()
+        .getSExtValue();
+  return getRule() == QuantRule::SignedPeak ? (1 << getBits()) - 1
+                                            : 2 * getZeroPoint();
+}
+
 LogicalResult SchemeAttr::verify(EmitErrorFn emitError, Type elementType,
                                  int64_t groupSize, Type scaleType,
                                  int64_t zeroPoint, QuantRule rule) {
@@ -101,15 +117,24 @@ LogicalResult SchemeAttr::verify(EmitErrorFn emitError, Type elementType,
     return success();
   }
 
-  if (!elementType.isSignlessInteger() ||
-      elementType.getIntOrFloatBitWidth() < 2 ||
-      elementType.getIntOrFloatBitWidth() > 8)
-    return emitError() << "codes must be i2 to i8, but are " << elementType;
   if (groupSize < 4 || groupSize > 256 || groupSize % 4 != 0)
     return emitError() << "the group must be a multiple of 4 up to 256, but is "
                        << groupSize;
   if (!isComputeFloat(scaleType))
     return emitError() << "scales must be f16, bf16 or f32";
+  if (rule == QuantRule::TensorMax || rule == QuantRule::Unscaled) {
+    if (!isa<Float8E4M3FNType, Float8E5M2Type>(elementType) || zeroPoint != 0)
+      return emitError() << "the rule " << stringifyQuantRule(rule)
+                         << " needs f8E4M3FN or f8E5M2 codes and no zero point";
+    if (rule == QuantRule::TensorMax && !scaleType.isF32())
+      return emitError() << "the rule tensor_max needs f32 scales";
+    return success();
+  }
+
+  if (!elementType.isSignlessInteger() ||
+      elementType.getIntOrFloatBitWidth() < 2 ||
+      elementType.getIntOrFloatBitWidth() > 8)
+    return emitError() << "codes must be i2 to i8, but are " << elementType;
   if (failed(verifyRange(emitError, "the zero point", zeroPoint, 1, 127)))
     return failure();
 
@@ -177,10 +202,11 @@ void llm::detail::printSchemeBody(AsmPrinter &printer, SchemeAttr scheme) {
     return;
   }
   printer << "element = " << scheme.getElementType();
-  if (scheme.isInteger())
+  if (scheme.isCoded())
     printer << ", group = " << scheme.getGroupSize()
-            << ", scale = " << scheme.getScaleType()
-            << ", zero_point = " << scheme.getZeroPoint();
+            << ", scale = " << scheme.getScaleType();
+  if (scheme.isInteger())
+    printer << ", zero_point = " << scheme.getZeroPoint();
   printer << ", rule = " << stringifyQuantRule(scheme.getRule());
 }
 

@@ -56,6 +56,19 @@ void QuantizedType::print(AsmPrinter &printer) const {
   printer << '>';
 }
 
+SmallVector<int64_t, 4> QuantizedType::getCodesShape(Type stored) const {
+  int64_t packed = getScheme().getCodesPer(stored);
+  if (packed == 1)
+    return {getRows(), getColumns()};
+  return {getRows(), getGroupsPerRow() * getScheme().getGroupSize() / packed};
+}
+
+SmallVector<int64_t, 4>
+QuantizedType::getScalesShape(ArrayRef<int64_t> block) const {
+  return {llvm::divideCeilSigned(getRows(), block[0]),
+          llvm::divideCeilSigned(getColumns(), block[1])};
+}
+
 LogicalResult QuantizedType::verify(EmitErrorFn emitError, int64_t rows,
                                     int64_t columns, SchemeAttr) {
   if (failed(verifyRange(emitError, "the number of rows", rows, 1, kMaxSize)))

@@ -36,25 +36,52 @@ static bool isInBounds(FileViewAttr view, ArrayRef<int64_t> shape) {
   return last < static_cast<uint64_t>(view.getStored().getNumElements());
 }
 
-LogicalResult StoredWeightAttr::verify(EmitErrorFn emitError, StringAttr name,
-                                       Type type, Attribute source) {
-  auto fail = [&] { return emitError() << "weight " << name << " "; };
-  bool quantized = isa<QuantizedType>(type);
-  if (!quantized && !isStorable(type))
-    return fail() << "must be quantized or a static tensor, but is " << type;
-  SmallVector<int64_t, 4> shape = getWeightShape(type);
+/// The element type of a view or a constant, or null.
+static Type getSourceElement(Attribute source) {
+  if (auto view = dyn_cast<FileViewAttr>(source))
+    return view.getStored().getElementType();
+  auto constant = dyn_cast<ElementsAttr>(source);
+  return constant ? constant.getElementType() : Type();
+}
 
-  Type element;
+static LogicalResult verifySource(EmitErrorFn fail, Attribute source,
+                                  ArrayRef<int64_t> shape) {
   if (auto view = dyn_cast<FileViewAttr>(source)) {
     if (!isStorable(view.getStored()) || !isInBounds(view, shape))
       return fail() << "is not a view within " << view.getStored();
-    element = view.getStored().getElementType();
-  } else {
-    auto constant = dyn_cast<ElementsAttr>(source);
-    if (!constant || constant.getShapedType().getShape() != ArrayRef(shape))
-      return fail() << "needs a #llm.file_view or a constant of its shape";
-    element = constant.getElementType();
+    return success();
   }
+  auto constant = dyn_cast<ElementsAttr>(source);
+  if (!constant || constant.getShapedType().getShape() != shape)
+    return fail() << "needs a #llm.file_view or a constant of its shape";
+  return success();
+}
+
+static LogicalResult verifyStoredParts(EmitErrorFn fail, QuantizedType type,
+                                       PartsAttr parts) {
+  Type codes = getSourceElement(parts.getCodes());
+  Type scales = getSourceElement(parts.getScales());
+  if (!codes || !scales)
+    return fail() << "needs parts that are each a #llm.file_view or a constant";
+  return failure(
+      failed(verifyParts(fail, type, codes, scales, parts.getBlock())) ||
+      failed(verifySource(fail, parts.getCodes(), type.getCodesShape(codes))) ||
+      failed(verifySource(fail, parts.getScales(),
+                          type.getScalesShape(parts.getBlock()))));
+}
+
+LogicalResult StoredWeightAttr::verify(EmitErrorFn emitError, StringAttr name,
+                                       Type type, Attribute source) {
+  auto fail = [&] { return emitError() << "weight " << name << " "; };
+  auto quantized = dyn_cast<QuantizedType>(type);
+  if (!quantized && !isStorable(type))
+    return fail() << "must be quantized or a static tensor, but is " << type;
+  if (auto parts = dyn_cast<PartsAttr>(source); parts && quantized)
+    return verifyStoredParts(fail, quantized, parts);
+  if (failed(verifySource(fail, source, getWeightShape(type))))
+    return failure();
+
+  Type element = getSourceElement(source);
   if (quantized ? !isComputeFloat(element)
                 : element != cast<ShapedType>(type).getElementType())
     return fail() << "of type " << type << " cannot be made from " << element;

@@ -3,6 +3,7 @@
 #include "Detail.h"
 
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/Path.h"
 
 using namespace mlir;
@@ -46,6 +47,48 @@ OpFoldResult DequantizeOp::fold(FoldAdaptor) {
       SchemeAttr::getCast(getType().getElementType()))
     return {};
   return quantize.getInput();
+}
+
+//===----------------------------------------------------------------------===//
+// AssembleOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult llm::detail::verifyParts(EmitErrorFn emitError,
+                                       QuantizedType type, Type codes,
+                                       Type scales, ArrayRef<int64_t> block) {
+  SchemeAttr scheme = type.getScheme();
+  int64_t group = scheme.getGroupSize();
+  bool isOwnFloat = !scheme.isInteger() && codes == scheme.getElementType();
+  if (!scheme.isCoded() ||
+      !(isOwnFloat || codes.isSignlessInteger(8) ||
+        codes.isSignlessInteger(32)) ||
+      group % scheme.getCodesPer(codes))
+    return emitError() << "cannot make " << type << " from codes of " << codes;
+  if (!isComputeFloat(scales) && !scales.isF64())
+    return emitError() << "cannot take scales of " << scales;
+  if (block.size() != 2 || block[0] < 1 || block[1] < 1)
+    return emitError() << "needs a block of two positive sizes";
+  if (block[1] < type.getColumns() && block[1] % group)
+    return emitError() << "needs blocks of whole groups of " << group
+                       << ", but they have " << block[1] << " columns";
+  return success();
+}
+
+LogicalResult AssembleOp::verify() {
+  Type codes = getElementTypeOrSelf(getCodes());
+  if (failed(verifyParts([&] { return emitOpError(); }, getType(), codes,
+                         getElementTypeOrSelf(getScales()), getBlock())))
+    return failure();
+  SmallVector<int64_t, 4> scales = getType().getScalesShape(getBlock());
+  while (std::ssize(scales) > getScales().getType().getRank() &&
+         scales.back() == 1)
+    scales.pop_back();
+  if (getScales().getType().getShape() != ArrayRef(scales))
+    return emitOpError("needs scales of type ")
+           << getScales().getType().clone(scales) << ", but has "
+           << getScales().getType();
+  return verifySizes(*this, {"codes", getCodes()}, 0,
+                     getType().getCodesShape(codes));
 }
 
 //===----------------------------------------------------------------------===//

@@ -163,6 +163,8 @@ struct QuantizeWeights : llm::impl::QuantizeWeightsPassBase<QuantizeWeights> {
 
 LogicalResult QuantizeWeights::parseOptions() {
   Location loc = getOperation().getLoc();
+  if (scheme.empty())
+    scheme = "q4";
   weightScheme = SchemeAttr::lookup(&getContext(), scheme);
   if (!weightScheme)
     return emitError(loc) << "unknown quantization scheme '" << scheme

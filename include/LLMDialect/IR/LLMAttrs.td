@@ -42,7 +42,9 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
   let description = [{
     Each row is cut into groups of `group` elements, the last padded with
     zeros. A group holds one scale and an unsigned code for each element, whose
-    value is `(code - zero_point) * scale`.
+    value is `(code - zero_point) * scale`. If the element type is `f8E4M3FN`
+    or `f8E5M2`, a code is the bits of a finite float, there is no zero point,
+    and the value is that float times the scale.
 
     The rule says how `llm.quantize` chooses them. With `Z` the zero point and
     `peak` the first element of the largest magnitude in the group:
@@ -52,6 +54,8 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     | `signed_peak` | `peak / -Z` | `trunc(x * (1 / scale) + Z + 0.5)`, clamped to the element type |
     | `abs_max` | `abs(peak) / Z` | `round(x * (1 / scale)) + Z`, ties away from zero |
     | `abs_max_narrow` | `abs(peak) / Z` | `round(x / scale + Z)` within `[0, 2Z]`, ties to even, with `x` and every step rounded to the scale type |
+    | `tensor_max` | `max(abs(peak) / L, 1 / (512 * L))`, where `peak` is the whole matrix's and `L` the largest 8-bit float | `x / scale` rounded to the element type |
+    | `unscaled` | 1 | `x` rounded to the element type, which is an 8-bit float |
     | `cast` | none | `x` rounded to the element type, which is a float |
 
     A scheme with a name prints as that name. These are the same:
@@ -88,9 +92,11 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     bool isCoded() const { return getRule() != QuantRule::Cast; }
     bool isInteger() const { return getElementType().isInteger(); }
     int64_t getBits() const { return getElementType().getIntOrFloatBitWidth(); }
-    int64_t getMaxCode() const {
-      return getRule() == QuantRule::SignedPeak ? (1 << getBits()) - 1
-                                                : 2 * getZeroPoint();
+    /// The largest code of a coded scheme; of floats, the largest positive one.
+    int64_t getMaxCode() const;
+    /// How many codes `llm.assemble` takes from each element of type `stored`.
+    int64_t getCodesPer(::mlir::Type stored) const {
+      return stored.isInteger(32) ? 32 / getBits() : 1;
     }
   }];
 }
@@ -168,7 +174,8 @@ def LLM_ModelAttr : LLM_Attr<"Model", "model"> {
   let summary = "What a runtime needs to know to generate text";
   let description = [{
     Set as `llm.model` on a function with the signature in docs/bundle.md.
-    `checkpoint` is the folder that has the tokenizer.
+    `checkpoint` is the folder that has the tokenizer. `llm-quantize-weights`
+    sets `activations`, and `quantization` unless the checkpoint came with one.
   }];
   let parameters = (ins
     StringRefParameter<>:$architecture,
@@ -197,12 +204,26 @@ def LLM_FileViewAttr : LLM_Attr<"FileView", "file_view"> {
   );
 }
 
+def LLM_PartsAttr : LLM_Attr<"Parts", "parts"> {
+  let summary = "The operands of an `llm.assemble`";
+  let description = [{
+    `codes` and `scales` are each a `#llm.file_view` or an elements attribute,
+    of rank 2.
+  }];
+  let parameters = (ins
+    "::mlir::Attribute":$codes,
+    "::mlir::Attribute":$scales,
+    "::mlir::DenseI64ArrayAttr":$block
+  );
+}
+
 def LLM_StoredWeightAttr : LLM_Attr<"StoredWeight", "stored_weight"> {
   let summary = "A weight of a bundle, and where it comes from";
   let description = [{
     `source` is a `#llm.file_view` or an elements attribute, with the shape of
     `type`. It is copied if `type` is a tensor, and goes through `llm.quantize`
-    if `type` is quantized.
+    if `type` is quantized. It may also be `#llm.parts`, which go through
+    `llm.assemble`.
   }];
   let parameters = (ins
     "::mlir::StringAttr":$name,

@@ -30,6 +30,10 @@ def LLM_QuantizedType : LLM_Type<"Quantized", "quantized"> {
     int64_t getGroupsPerRow() const {
       return ::llvm::divideCeil(getColumns(), getScheme().getGroupSize());
     }
+    /// The shapes of the operands of an `llm.assemble` with this result.
+    ::llvm::SmallVector<int64_t, 4> getCodesShape(::mlir::Type stored) const;
+    ::llvm::SmallVector<int64_t, 4>
+    getScalesShape(::llvm::ArrayRef<int64_t> block) const;
   }];
 }
 

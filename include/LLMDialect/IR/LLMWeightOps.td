@@ -3,7 +3,8 @@
 def LLM_WeightOp : LLM_Op<"weight", [Pure]> {
   let summary = "A tensor in a file";
   let description = [{
-    Names a tensor in a safetensors file, by absolute path. The file is not
+    Names a tensor in a safetensors file, or in the shards that the `.json`
+    index of an MLC-LLM checkpoint lists, by absolute path. The file is not
     opened until its data is needed, and must then agree with the type.
 
     ```mlir
@@ -32,10 +33,42 @@ def LLM_QuantizeOp : LLM_Op<"quantize", [Pure]> {
   }];
 }
 
+def LLM_AssembleOp : LLM_Op<"assemble", [Pure]> {
+  let summary = "A quantized matrix with given codes and scales";
+  let description = [{
+    `codes` has a row for each row of the result. An element is either one
+    code, as an `i8` or as the scheme's 8-bit float, or an `i32` that holds as
+    many as fit, from its lowest bit. Rows of such words are padded to whole
+    groups, with any codes. A code beyond the scheme's range, such as a NaN,
+    saturates.
+
+    Element `[n, k]` has the scale `scales[n / block[0], k / block[1]]`, and
+    trailing axes of size 1 may be left out. A block is as wide as the matrix,
+    or a whole number of groups.
+
+    ```mlir
+    %q = llm.assemble %codes, %scales block = [128, 128]
+        : tensor<130x200xf8E4M3FN>, tensor<2x2xf32>
+        -> !llm.quantized<130x200, e4m3_e4m3_f16>
+    ```
+  }];
+  let arguments = (ins
+    TensorRankOf<[I8, I32, F8E4M3FN, F8E5M2], [2]>:$codes,
+    TensorRankOf<[F16, BF16, F32, F64], [0, 1, 2]>:$scales,
+    DenseI64ArrayAttr:$block
+  );
+  let results = (outs LLM_QuantizedType:$result);
+  let assemblyFormat = [{
+    $codes `,` $scales `block` `=` $block attr-dict `:` type($codes) `,`
+    type($scales) `->` qualified(type($result))
+  }];
+}
+
 def LLM_DequantizeOp : LLM_Op<"dequantize", [Pure]> {
   let summary = "The values of a quantized matrix";
   let description = [{
-    `result[n, k] = (code[n, k] - zero_point) * scale[n, k / group]`
+    `result[n, k] = (code[n, k] - zero_point) * scale[n, k / group]`, where an
+    8-bit float counts as its value.
 
     ```mlir
     %w = llm.dequantize %q : !llm.quantized<512x64, q4_0> -> tensor<512x64xf32>

@@ -12,9 +12,9 @@ namespace mlir::llm {
 /// padded with zeros. Vector lanes run across the rows of a panel, and a matmul
 /// reads the whole matrix as one sequential stream.
 ///
-/// A panel is a run of blocks, one for each group. With a float scheme a block
-/// is the 16 elements of a column. With an integer scheme it is some 32-bit
-/// words for each row, as `[words, 16]`, and then the 16 scales.
+/// A panel is a run of blocks, one for each group. With a coded scheme a block
+/// is some 32-bit words for each row, as `[words, 16]`, and then the 16 scales.
+/// With any other it is the 16 elements of a column.
 ///
 /// Four consecutive codes make a quad, one code in each byte of a word, which
 /// is what integer dot products take. Each byte position is a stream of bits
@@ -35,7 +35,7 @@ struct PanelLayout {
 
   /// The type of the floats that the matrix holds.
   Type getFloatType() const {
-    return scheme.isInteger() ? scheme.getScaleType() : scheme.getElementType();
+    return scheme.isCoded() ? scheme.getScaleType() : scheme.getElementType();
   }
   int64_t getBlockBytes() const {
     return getScaleOffset() +

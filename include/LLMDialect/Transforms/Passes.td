@@ -13,8 +13,9 @@ def QuantizeWeightsPass : Pass<"llm-quantize-weights", "::mlir::ModuleOp"> {
     token embedding. No data is touched until a bundle is emitted.
   }];
   let options = [
-    Option<"scheme", "scheme", "std::string", [{"q4"}],
-           "The name of the scheme">,
+    Option<"scheme", "scheme", "std::string", [{""}],
+           "The name of the scheme; by default a quantized checkpoint's own, "
+           "or else q4">,
     Option<"activations", "activations", "std::string", [{""}],
            "f32 or int8; by default int8 for integer schemes">,
     Option<"kvDtype", "kv-dtype", "std::string", [{""}],
@@ -55,9 +56,10 @@ def NormalizeOpsPass : Pass<"llm-normalize-ops", "::mlir::ModuleOp"> {
 def HoistWeightsPass : Pass<"llm-hoist-weights", "::mlir::ModuleOp"> {
   let summary = "Move weight-only work out of the functions that run";
   let description = [{
-    Each weight, with the transposes, slices and `llm.quantize` applied to it,
-    becomes a `#llm.stored_weight` in the module's `llm.weights` and an
-    argument of the function. Functions that use weights must have no callers.
+    Each weight, with the transposes, slices and `llm.quantize` or
+    `llm.assemble` applied to it, becomes a `#llm.stored_weight` in the module's
+    `llm.weights` and an argument of the function. Functions that use weights
+    must have no callers.
   }];
   let dependentDialects = ["::mlir::llm::LLMDialect"];
 }
