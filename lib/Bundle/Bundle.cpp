@@ -2,12 +2,13 @@
 
 #include "LLMDialect/Bundle/Bundle.h"
 
+#include "CodeTable.h"
 #include "Codegen.h"
+#include "Link.h"
 #include "Manifest.h"
 #include "StagedFolder.h"
 #include "WeightsFile.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/TargetParser/Triple.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -37,11 +38,10 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
   Expected<TargetAttr> target = getLoweredTarget(module);
   if (!target)
     return target.takeError();
-  StringRef triple = target->getHost().getTriple();
-  if (!llvm::Triple(triple).isOSBinFormatELF())
-    return llvm::createStringError(
-        "bundles are linked only for ELF platforms, which '" + triple +
-        "' is not; --emit-object works for it");
+  llvm::Triple triple(target->getHost().getTriple());
+  Expected<StringRef> library = getLibraryName(triple);
+  if (!library)
+    return library.takeError();
   Expected<llvm::json::Object> manifest =
       buildManifest(module, *target, options.withWeights);
   if (!manifest)
@@ -55,12 +55,18 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
     if (Error error = weights.prepare(getStoredWeights(module)))
       return error;
 
-  std::string object = folder.addFile(kObjectFile);
+  std::string object = folder.addFile(kObjectFile), code;
   if (Error error = writeFile(object, [&](raw_ostream &stream) {
-        return emitObject(module, stream);
+        return emitBundleObject(module, stream).moveInto(code);
       }))
     return error;
-  if (Error error = linkLibrary(object, folder.addFile(kLibraryFile)))
+  if (Error error = linkLibrary(triple, object, folder.addFile(*library)))
+    return error;
+  if (Error error =
+          writeFile(folder.addFile(kHeaderFile), [&](raw_ostream &stream) {
+            printCodeHeader(code, stream);
+            return Error::success();
+          }))
     return error;
   if (options.withWeights)
     if (Error error = weights.write(folder.addFile(kWeightsFile), options))
@@ -70,6 +76,8 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
       return error;
 
   std::string manifestPath = folder.addFile(kManifestFile);
+  (*manifest)["code"] = code;
+  (*manifest)["library"] = *library;
   (*manifest)["files"] = llvm::json::Array(folder.getFiles());
   if (Error error = writeFile(manifestPath, [&](raw_ostream &stream) {
         stream << llvm::formatv("{0:1}\n",

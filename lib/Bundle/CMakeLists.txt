@@ -3,6 +3,7 @@ find_package(LLD REQUIRED CONFIG HINTS ${LLVM_DIR}/../lld)
 llm_dialect_library(LLMBundle
   Bundle.cpp
   Codegen.cpp
+  CodeTable.cpp
   Link.cpp
   Manifest.cpp
   MemoryFunctions.cpp
@@ -13,4 +14,4 @@ llm_dialect_library(LLMBundle
   LINK LLMNumerics LLMPipelines LLMSupport LLMTarget)
 target_include_directories(LLMBundle PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_include_directories(LLMBundle SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})
-target_link_libraries(LLMBundle PRIVATE lldELF)
+target_link_libraries(LLMBundle PRIVATE lldELF lldMachO)

@@ -2,6 +2,7 @@
 
 #include "Codegen.h"
 
+#include "CodeTable.h"
 #include "LLMDialect/Bundle/Bundle.h"
 #include "LLMDialect/Target/Machine.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -121,16 +122,32 @@ Error llm::emitLLVM(ModuleOp module, raw_ostream &stream) {
   });
 }
 
+static Error writeObject(llvm::Module &code, llvm::TargetMachine &machine,
+                         raw_ostream &stream) {
+  llvm::buffer_ostream seekable(stream);
+  llvm::legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, seekable, nullptr,
+                                  llvm::CodeGenFileType::ObjectFile))
+    return createStringError("LLVM cannot write objects for " +
+                             machine.getTargetTriple().str());
+  passes.run(code);
+  return Error::success();
+}
+
 Error llm::emitObject(ModuleOp module, raw_ostream &stream) {
-  return compile(
-      module, [&](llvm::Module &code, llvm::TargetMachine &machine) -> Error {
-        llvm::buffer_ostream seekable(stream);
-        llvm::legacy::PassManager passes;
-        if (machine.addPassesToEmitFile(passes, seekable, nullptr,
-                                        llvm::CodeGenFileType::ObjectFile))
-          return createStringError("LLVM cannot write objects for " +
-                                   machine.getTargetTriple().str());
-        passes.run(code);
-        return Error::success();
-      });
+  return compile(module, [&](llvm::Module &code, llvm::TargetMachine &machine) {
+    return writeObject(code, machine, stream);
+  });
+}
+
+Expected<std::string> llm::emitBundleObject(ModuleOp module,
+                                            raw_ostream &stream) {
+  std::string symbol;
+  if (Error error = compile(
+          module, [&](llvm::Module &code, llvm::TargetMachine &machine) {
+            symbol = exportCodeTable(code);
+            return writeObject(code, machine, stream);
+          }))
+    return error;
+  return symbol;
 }

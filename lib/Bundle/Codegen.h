@@ -16,12 +16,14 @@ namespace mlir::llm {
 /// The target of `module`. Fails unless the module has been lowered.
 llvm::Expected<TargetAttr> getLoweredTarget(ModuleOp module);
 
-/// Defines memcpy, memmove and memset, which LLVM's back ends call even from
-/// freestanding code.
+/// Defines memcpy, memmove, memset and, on Apple platforms, bzero, which LLVM's
+/// back ends call even from freestanding code.
 void defineMemoryFunctions(llvm::Module &module);
 
-/// Links an ELF object into a shared library that needs nothing else.
-llvm::Error linkLibrary(const std::string &object, const std::string &library);
+/// As `emitObject`, but the entry points are reached through a table, whose
+/// symbol is returned.
+llvm::Expected<std::string> emitBundleObject(ModuleOp module,
+                                             raw_ostream &stream);
 
 } // namespace mlir::llm
 

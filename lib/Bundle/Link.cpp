@@ -1,15 +1,37 @@
 //===- Link.cpp - Linking in this process ---------------------------------===//
 
-#include "Codegen.h"
+#include "Link.h"
 
+#include "LLMDialect/Support/Files.h"
 #include "lld/Common/Driver.h"
+#include "llvm/Support/FileUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <mutex>
 
 LLD_HAS_DRIVER(elf)
+LLD_HAS_DRIVER(macho)
 
-llvm::Error mlir::llm::linkLibrary(const std::string &object,
-                                   const std::string &library) {
+using namespace mlir;
+using namespace mlir::llm;
+using llvm::Error;
+using llvm::Triple;
+
+static constexpr StringLiteral kELFLibrary = "model.so",
+                               kMachOLibrary = "model.dylib";
+
+llvm::Expected<StringRef> llm::getLibraryName(const Triple &triple) {
+  if (triple.isOSBinFormatELF() && !triple.isOSDarwin())
+    return kELFLibrary;
+  if (triple.isOSBinFormatMachO() && !triple.isMacCatalystEnvironment() &&
+      (triple.isMacOSX() || triple.getOS() == Triple::IOS))
+    return kMachOLibrary;
+  return llvm::createStringError(
+      "bundles are linked for ELF platforms, macOS and iOS, but not for '" +
+      triple.str() + "'; --emit-object works for it");
+}
+
+static Error runLLD(ArrayRef<std::string> arguments) {
   // LLD keeps its state in globals.
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
@@ -17,11 +39,60 @@ llvm::Error mlir::llm::linkLibrary(const std::string &object,
   std::string log;
   llvm::raw_string_ostream stream(log);
   lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "--no-undefined", "-Bsymbolic", "--threads=1",
-       "--no-mmap-output-file", "-o", library.c_str(), object.c_str()},
-      stream, stream, {{lld::Gnu, &lld::elf::link}});
+      llvm::map_to_vector(arguments, [](auto &word) { return word.c_str(); }),
+      stream, stream,
+      {{lld::Gnu, &lld::elf::link}, {lld::Darwin, &lld::macho::link}});
   if (result.retCode == 0)
-    return llvm::Error::success();
+    return Error::success();
   return llvm::createStringError("cannot link the generated code by itself:\n" +
                                  StringRef(log).rtrim());
+}
+
+static Error linkELF(const Triple &triple, const std::string &object,
+                     const std::string &library) {
+  std::vector<std::string> arguments = {
+      "ld.lld",     "-shared",     "--no-undefined",
+      "-Bsymbolic", "--threads=1", "--no-mmap-output-file",
+      "-o",         library,       object};
+  if (triple.isAndroid())
+    llvm::append_values(arguments, "-zmax-page-size=16384",
+                        "-zcommon-page-size=16384",
+                        ("--soname=" + kELFLibrary).str());
+  if (triple.isAArch64())
+    arguments.emplace_back("--fix-cortex-a53-843419");
+  return runLLD(arguments);
+}
+
+static Error linkMachO(const Triple &triple, const std::string &object,
+                       const std::string &library) {
+  std::string arch = triple.isX86() ? "x86_64" : "arm64";
+  std::string platform = triple.isMacOSX()                 ? "macos"
+                         : triple.isSimulatorEnvironment() ? "ios-simulator"
+                                                           : "ios";
+  std::string version = triple.getOSVersion().getAsString();
+
+  // dyld refuses a library that does not name libSystem, even if it takes
+  // nothing from it.
+  std::string stub = library + ".libSystem.tbd";
+  llvm::FileRemover remover(stub);
+  if (Error error = writeFile(stub, [&](raw_ostream &stream) {
+        stream << llvm::formatv("--- !tapi-tbd\n"
+                                "tbd-version: 4\n"
+                                "targets: [ {0}-{1} ]\n"
+                                "install-name: /usr/lib/libSystem.B.dylib\n"
+                                "...\n",
+                                arch, platform);
+        return Error::success();
+      }))
+    return error;
+  return runLLD({"ld64.lld", "-dylib", "-arch", arch, "-platform_version",
+                 platform, version, version, "-install_name",
+                 ("@rpath/" + kMachOLibrary).str(), "--threads=1", "-o",
+                 library, object, stub});
+}
+
+Error llm::linkLibrary(const Triple &triple, const std::string &object,
+                       const std::string &library) {
+  return (triple.isOSBinFormatMachO() ? linkMachO : linkELF)(triple, object,
+                                                             library);
 }

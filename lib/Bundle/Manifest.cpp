@@ -113,7 +113,6 @@ Expected<json::Object> llm::buildManifest(ModuleOp module, TargetAttr target,
                     {"cpu", host.getCpu()},
                     {"features", json::Array(getFeatureNames(host))}}},
       {"device", json::Object{{"kind", target.getDevice()}}},
-      {"library", kLibraryFile},
       {"weights_file", withWeights ? json::Value(kWeightsFile) : nullptr}};
 
   json::Array weights, functions;

@@ -10,13 +10,13 @@
 namespace mlir::llm {
 
 constexpr StringLiteral kManifestFile = "manifest.json",
-                        kObjectFile = "model.o", kLibraryFile = "model.so",
+                        kObjectFile = "model.o", kHeaderFile = "model.h",
                         kWeightsFile = "weights.safetensors";
 
 /// The `llm.model` of the module's model function, or null.
 ModelAttr findModel(ModuleOp module);
 
-/// All that docs/bundle.md lists, but for `files`.
+/// All that docs/bundle.md lists, but for `code`, `library` and `files`.
 llvm::Expected<llvm::json::Object>
 buildManifest(ModuleOp module, TargetAttr target, bool withWeights);
 

@@ -8,16 +8,17 @@
 namespace {
 using namespace llvm;
 
-/// Builds a function `void *(void *destination, Source, size_t bytes)`.
+/// Builds a function `void *(void *destination, Source, size_t bytes)`, or one
+/// without the middle argument if `source` is null.
 class MemoryFunction : public IRBuilder<> {
 public:
   /// Internal linkage keeps it from replacing libc's in a program that links
   /// the object statically.
   MemoryFunction(Module &module, StringRef name, Type *source)
       : IRBuilder(module.getContext()) {
-    auto *type =
-        FunctionType::get(getPtrTy(), {getPtrTy(), source, getInt64Ty()},
-                          /*isVarArg=*/false);
+    SmallVector<Type *> inputs = {getPtrTy(), source, getInt64Ty()};
+    erase(inputs, nullptr);
+    auto *type = FunctionType::get(getPtrTy(), inputs, /*isVarArg=*/false);
     function = Function::Create(type, Function::InternalLinkage, "", module);
     if (GlobalValue *existing = module.getNamedValue(name)) {
       if (existing->isDeclaration()) {
@@ -43,7 +44,7 @@ public:
   /// steps, and returns.
   void fill(bool backward,
             function_ref<Value *(VectorType *, Value *)> getChunk) {
-    Value *bytes = function->getArg(2), *done = getInt64(0);
+    Value *bytes = std::prev(function->arg_end()), *done = getInt64(0);
     for (unsigned width : {64, 8, 1}) {
       BasicBlock *before = GetInsertBlock(), *test = createBlock(),
                  *body = createBlock(), *after = createBlock();
@@ -99,4 +100,11 @@ void mlir::llm::defineMemoryFunctions(llvm::Module &module) {
   set.fill(/*backward=*/false, [&](llvm::VectorType *type, llvm::Value *) {
     return set.CreateVectorSplat(type->getElementCount(), byte);
   });
+
+  const llvm::Triple &triple = module.getTargetTriple();
+  if (triple.isOSDarwin())
+    MemoryFunction(module, triple.isX86() ? "__bzero" : "bzero", nullptr)
+        .fill(/*backward=*/false, [](llvm::VectorType *type, llvm::Value *) {
+          return llvm::Constant::getNullValue(type);
+        });
 }

@@ -5,6 +5,7 @@
 #include "LLMDialect/Bundle/Bundle.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
 #include "LLMDialect/Pipelines/Pipelines.h"
+#include "LLMDialect/Target/Machine.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -54,7 +55,12 @@ Error Quantizer::compile() {
     func::ReturnOp::create(builder, panel);
   }
 
-  // Having no `llm.target`, the module is lowered for this process.
+  // This process runs the code, whatever the bundle's `llm.target` says.
+  MachineAttr process;
+  if (Error error = getProcessMachine(context).moveInto(process))
+    return error;
+  LLMDialect::TargetAttrHelper(context).setAttr(
+      *module, TargetAttr::get(context, process, process, "cpu", GPUAttr()));
   PassManager passes(context);
   buildLowerToCPUPipeline(passes);
   if (failed(passes.run(*module)))

@@ -1,5 +1,7 @@
 llm_dialect_library(LLMTarget
   DetectTarget.cpp
   Device.cpp
+  HostFacts.cpp
   Machine.cpp
+  Platform.cpp
   LINK LLMIR)

@@ -16,15 +16,26 @@ namespace {
 struct DetectTarget : llm::impl::DetectTargetPassBase<DetectTarget> {
   using Base::Base;
 
-  llvm::Expected<TargetAttr> detect() {
+  HostFacts getFacts() const {
+    if (assumeProcess.empty())
+      return HostFacts::probe();
+    return {assumeProcess,
+            assumeHardware,
+            assumeTranslated,
+            assumeCPU,
+            {assumeFeatures.begin(), assumeFeatures.end()}};
+  }
+
+  llvm::Expected<TargetAttr> detect(const HostFacts &facts) {
     llvm::Expected<GPUAttr> gpu = resolveDevice(&getContext(), device);
     if (!gpu)
       return gpu.takeError();
-    llvm::Expected<MachineAttr> build = getProcessMachine(&getContext());
+    llvm::Expected<MachineAttr> build =
+        resolveMachine(&getContext(), "host", "native", facts);
     if (!build)
       return build.takeError();
     llvm::Expected<MachineAttr> host =
-        resolveMachine(&getContext(), target, cpu);
+        resolveMachine(&getContext(), target, cpu, facts);
     if (!host)
       return host.takeError();
     return TargetAttr::get(&getContext(), *build, *host, device, *gpu);
@@ -35,7 +46,10 @@ struct DetectTarget : llm::impl::DetectTargetPassBase<DetectTarget> {
     LLMDialect::TargetAttrHelper helper(&getContext());
     if (keepExisting && helper.isAttrPresent(module))
       return;
-    llvm::Expected<TargetAttr> detected = detect();
+    HostFacts facts = getFacts();
+    if (std::optional<std::string> remark = facts.getRemark())
+      emitRemark(module.getLoc(), *remark);
+    llvm::Expected<TargetAttr> detected = detect(facts);
     if (!detected) {
       emitError(module.getLoc(), toString(detected.takeError()));
       return signalPassFailure();

@@ -2,12 +2,13 @@
 
 #include "LLMDialect/Target/Machine.h"
 
+#include "LLMDialect/Target/Platform.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 
 #include <mutex>
 
@@ -42,7 +43,7 @@ struct Backend {
   /// The instruction sets that `cpu` has after the signed `changes`, with all
   /// that they imply and without tuning flags.
   SmallVector<StringRef> resolveFeatures(StringRef cpu, StringRef changes);
-  std::string getHostChanges() const;
+  std::string getHostChanges(const HostFacts &host) const;
 
   Triple triple;
   const Baseline *baseline;
@@ -60,15 +61,18 @@ Expected<Backend> Backend::get(StringRef name) {
     llvm::InitializeAllAsmParsers();
   });
 
-  Triple triple(Triple::normalize(name));
+  Triple triple = getCanonicalTriple(name);
   if (triple.getArch() == Triple::UnknownArch)
     return createStringError("unknown target '" + name + "'; expected " +
-                             llvm::join(ArrayRef(kTargetNames), ", ") +
+                             llvm::join(getTargetNames(), ", ") +
                              " or an LLVM triple such as aarch64-linux-gnu");
   if (!triple.isArch64Bit() || !triple.isLittleEndian() || triple.isX32() ||
       triple.getEnvironment() == Triple::GNUILP32)
     return createStringError("target '" + name +
                              "' is not 64-bit and little-endian");
+  if (triple.isArm64e())
+    return createStringError("target '" + name +
+                             "' needs signed pointers; use arm64");
   const Baseline *baseline = llvm::find_if(
       kBaselines, [&](auto &row) { return row.arch == triple.getArch(); });
   if (baseline == std::end(kBaselines))
@@ -104,6 +108,8 @@ Error Backend::checkCPU(StringRef cpu) {
 
 SmallVector<StringRef> Backend::resolveFeatures(StringRef cpu,
                                                 StringRef changes) {
+  if (triple.isAArch64())
+    cpu = llvm::AArch64::resolveCPUAlias(cpu);
   info->setDefaultFeatures(cpu, /*TuneCPU=*/"", changes);
   return llvm::map_to_vector(
       info->getEnabledProcessorFeatures(),
@@ -112,17 +118,18 @@ SmallVector<StringRef> Backend::resolveFeatures(StringRef cpu,
 
 /// A hypervisor may hide features that the CPU's name implies. Removals come
 /// last so that nothing brings them back.
-std::string Backend::getHostChanges() const {
+std::string Backend::getHostChanges(const HostFacts &host) const {
   std::string added, removed;
-  for (auto &[name, present] : llvm::sys::getHostCPUFeatures())
-    if (knowsFeature(name))
-      (present ? added : removed) += ((present ? ",+" : ",-") + name).str();
+  for (StringRef feature : host.features)
+    if (knowsFeature(feature.substr(1)))
+      (feature.starts_with("+") ? added : removed) += ("," + feature).str();
   return added + removed;
 }
 
 Expected<MachineAttr> llm::resolveMachine(MLIRContext *context,
-                                          StringRef target, StringRef cpu) {
-  Triple process(llvm::sys::getProcessTriple());
+                                          StringRef target, StringRef cpu,
+                                          const HostFacts &host) {
+  Triple process = getCanonicalTriple(host.processTriple);
   bool isHost = target == "host";
   Expected<Backend> backend = Backend::get(isHost ? process.str() : target);
   if (!backend)
@@ -131,20 +138,19 @@ Expected<MachineAttr> llm::resolveMachine(MLIRContext *context,
 
   std::string changes(backend->baseline->features);
   if (cpu == "native" || (cpu.empty() && isHost)) {
-    if (triple.getArch() != process.getArch() ||
-        triple.getOS() != process.getOS() ||
-        triple.isAndroid() != process.isAndroid())
+    if (!isSamePlatform(triple, process))
       return createStringError("CPU 'native' means this " + process.str() +
-                               " machine, but the target is '" + target + "'");
-    cpu = llvm::sys::getHostCPUName();
-    changes += backend->getHostChanges();
+                               " machine, but the target is '" + target +
+                               "' (" + triple.str() + ")");
+    cpu = host.cpu;
+    changes += backend->getHostChanges(host);
     // An emulator may give the model number of a CPU that cannot be the real
     // one.
     if (llvm::errorToBool(backend->checkCPU(cpu)))
       cpu = "";
   }
   if (cpu.empty())
-    cpu = backend->baseline->cpu;
+    cpu = getPlatformCPU(triple).value_or(backend->baseline->cpu);
   if (Error error = backend->checkCPU(cpu))
     return error;
   return MachineAttr::get(
@@ -179,6 +185,9 @@ llm::createTargetMachine(MachineAttr machine) {
     changes += ("+" + name + ",").str();
   }
   changes += backend->baseline->features;
+  // Phones with this erratum of the Cortex-A53 are still in use.
+  if (backend->triple.isAndroid() && backend->triple.isAArch64())
+    changes += ",+fix-cortex-a53-835769";
 
   llvm::TargetOptions options;
   // Fuse only where the IR allows it: quantizers must round every product.

@@ -5,8 +5,10 @@
 #include "Error.h"
 #include "Host.h"
 
+#include <algorithm>
 #include <cstring>
 #include <dlfcn.h>
+#include <span>
 #ifdef __ELF__
 #include <elf.h>
 #endif
@@ -31,10 +33,11 @@ static void checkLibraryIsWhole(const std::string &path) {
 
 void Bundle::CloseLibrary::operator()(void *handle) const { dlclose(handle); }
 
-Bundle::Bundle(std::string folder, LlmBundleOptions options)
+Bundle::Bundle(std::string folder, LlmBundleOptions options,
+               const LlmCode *linked)
     : folder(std::move(folder)), manifest(Manifest::read(this->folder)) {
   Host::detect().checkRuns(manifest.target, this->folder);
-  loadLibrary();
+  findEntries(linked ? *linked : loadLibrary());
   if (manifest.weights.empty())
     return;
   if (options.randomWeights)
@@ -47,17 +50,31 @@ Bundle::Bundle(std::string folder, LlmBundleOptions options)
          "--random-weights");
 }
 
-void Bundle::loadLibrary() {
+const LlmCode &Bundle::loadLibrary() {
   checkLibraryIsWhole(manifest.library);
   library.reset(dlopen(manifest.library.c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!library)
     fail(LLM_BAD_BUNDLE, "cannot load the bundle's code: ", dlerror());
+  void *code = dlsym(library.get(), manifest.code.c_str());
+  if (!code)
+    fail(LLM_BAD_BUNDLE, manifest.library, ": the symbol '", manifest.code,
+         "' is missing, so the library is of another compilation than the "
+         "manifest");
+  return *static_cast<const LlmCode *>(code);
+}
+
+void Bundle::findEntries(const LlmCode &code) {
+  if (code.name != manifest.code)
+    fail(LLM_BAD_BUNDLE, folder, ": the bundle's code is ", manifest.code,
+         " and the program was given ", code.name,
+         "; build it with this bundle's model.o and model.h");
+  std::span symbols(code.symbols, code.symbolCount);
   for (Function &function : manifest.functions) {
-    function.entry = reinterpret_cast<LlmEntry>(
-        dlsym(library.get(), function.symbol.c_str()));
-    if (!function.entry)
-      fail(LLM_BAD_BUNDLE, manifest.library, ": the symbol '", function.symbol,
-           "' is missing");
+    auto symbol = std::ranges::find(symbols, function.symbol, &LlmSymbol::name);
+    if (symbol == symbols.end())
+      fail(LLM_BAD_BUNDLE, folder, ": the symbol '", function.symbol,
+           "' is missing from the bundle's code");
+    function.entry = symbol->entry;
   }
 }
 

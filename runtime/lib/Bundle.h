@@ -13,7 +13,9 @@ namespace llm::runtime {
 
 class Bundle {
 public:
-  Bundle(std::string folder, LlmBundleOptions options);
+  /// Without `linked` code, loads the folder's library.
+  Bundle(std::string folder, LlmBundleOptions options,
+         const LlmCode *linked = nullptr);
 
   /// These two fail if the bundle has no such thing.
   const Function &getFunction(std::string_view name) const;
@@ -29,7 +31,8 @@ private:
     void operator()(void *handle) const;
   };
 
-  void loadLibrary();
+  const LlmCode &loadLibrary();
+  void findEntries(const LlmCode &code);
 
   std::string folder;
   Manifest manifest;

@@ -59,6 +59,11 @@ LlmStatus llmBundleLoad(const char *folder, LlmBundleOptions options,
   return guard([&] { *bundle = new LlmBundle(folder, options); });
 }
 
+LlmStatus llmBundleLoadLinked(const char *folder, const LlmCode *code,
+                              LlmBundleOptions options, LlmBundle **bundle) {
+  return guard([&] { *bundle = new LlmBundle(folder, options, code); });
+}
+
 void llmBundleDestroy(LlmBundle *bundle) { delete bundle; }
 
 LlmStatus llmBundleGetSignature(const LlmBundle *bundle, const char *function,

@@ -111,6 +111,7 @@ Manifest Manifest::read(const std::string &folder) {
   for (const Json &feature : target["features"].asArray())
     manifest.target.features.push_back(feature.asString());
 
+  manifest.code = json["code"].asString();
   manifest.library = readFileName(json["library"], folder);
   if (json.has("weights_file"))
     manifest.weightsFile = readFileName(json["weights_file"], folder);

@@ -48,6 +48,8 @@ struct Manifest {
   static Manifest read(const std::string &folder);
 
   Target target;
+  /// The symbol of the LlmCode.
+  std::string code;
   /// Paths that include the bundle's folder.
   std::string library;
   std::optional<std::string> weightsFile;

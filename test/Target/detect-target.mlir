@@ -8,8 +8,17 @@
 // HASWELL: host = <triple = "x86_64-unknown-linux-gnu", cpu = "haswell", features = "{{.*}}+avx2,{{.*}}+f16c,{{.*}}+sse4.1,
 // ARM: host = <triple = "aarch64-unknown-linux-gnu", cpu = "generic", features = "{{.*}}+neon
 
+// RUN: llm-opt %s --llm-detect-target=target=macos 2>&1 | FileCheck %s --check-prefix=MAC --implicit-check-not=ignoring
+// MAC: host = <triple = "arm64-apple-macosx12.0.0", cpu = "apple-m1", features = "{{.*}}+dotprod,
+// RUN: llm-opt %s --llm-detect-target=target=arm64-apple-macos10.15 | FileCheck %s --check-prefix=OLD
+// OLD: host = <triple = "arm64-apple-macosx11.0.0"
+// RUN: llm-opt %s --llm-detect-target=target=x86_64-linux-android | FileCheck %s --check-prefix=EMULATOR
+// EMULATOR: host = <triple = "x86_64-unknown-linux-android", cpu = "x86-64-v2"
+
+// RUN: not llm-opt %s --llm-detect-target=target=arm64e-apple-ios 2>&1 | FileCheck %s --check-prefix=SIGNED
+// SIGNED: target 'arm64e-apple-ios' needs signed pointers; use arm64
 // RUN: not llm-opt %s --llm-detect-target=target=toaster 2>&1 | FileCheck %s --check-prefix=TARGET
-// TARGET: unknown target 'toaster'; expected host or an LLVM triple
+// TARGET: unknown target 'toaster'; expected host, android, iphone, iphone-simulator, macos or an LLVM triple
 // RUN: not llm-opt %s --llm-detect-target=target=armv7-linux-gnueabi 2>&1 | FileCheck %s --check-prefix=WIDTH
 // RUN: not llm-opt %s --llm-detect-target=target=aarch64_be-linux-gnu 2>&1 | FileCheck %s --check-prefix=WIDTH
 // RUN: not llm-opt %s --llm-detect-target=target=x86_64-linux-gnux32 2>&1 | FileCheck %s --check-prefix=WIDTH

@@ -236,7 +236,7 @@ def test_replacing_keeps_what_the_user_added(tmp_path):
     emit(lower(IDENTITY), f"{link}/", "--no-weights")
     after = contents(folder)
     assert link.is_symlink()
-    assert set(after) == {"manifest.json", "model.o", "model.so", *added}
+    assert set(after) == {"manifest.json", "model.h", "model.o", "model.so", *added}
     assert added.items() <= after.items()
 
     (folder / "weights.safetensors").write_text("mine too")
@@ -346,9 +346,8 @@ def test_usage_errors(flags, message):
     assert message in tool("llm-translate", *flags, status=1).stderr
 
 
-def test_llvm_ir_and_object_agree_with_the_bundle(tmp_path):
+def test_llvm_ir_and_object_export_the_entry_points(tmp_path):
     lowered, file = lower(IDENTITY), tmp_path / "model.o"
     assert "@llm_entry_f(" in tool("llm-translate", "--emit-llvm", stdin=lowered).stdout
     tool("llm-translate", "--emit-object", "-o", file, stdin=lowered)
-    emit(lowered, tmp_path / "bundle")
-    assert file.read_bytes() == (tmp_path / "bundle" / "model.o").read_bytes()
+    assert run(["nm", "--extern-only", "-j", file]).stdout == "llm_entry_f\n"

@@ -104,6 +104,7 @@ const std::vector<Damage> damages = {
     {manifest, "\"triple\": \"", "\"triple\": \"mips-", "is for mips-"},
     {manifest, "\"cpu\"}", "\"cuda\"}", "for the device 'cuda'"},
     {manifest, "l\": \"grab", "l\": \"gone", "the symbol 'gone' is missing"},
+    {manifest, "mockCode", "oldCode", "is of another compilation"},
     {manifest, "n\": \"forward", "n\": \"gone", "missing function \"gone\""},
     {manifest, "n\": \"forward", "n\": \"scale", "signature of a model"},
     {manifest, ": 16,", ": 17,", "signature of a model with 17"},

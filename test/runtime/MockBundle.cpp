@@ -14,6 +14,7 @@ constexpr const char *manifest = R"({
   "format_version": 1,
   "target": {"triple": "TRIPLE", "cpu": "generic", "features": []},
   "device": {"kind": "cpu"},
+  "code": "mockCode",
   "library": "model.so",
   "weights_file": "weights.safetensors",
   "weights": [{"name": "w", "bytes": 64, "shape": [4], "dtype": "f32"}],

@@ -16,8 +16,8 @@ static void scaleRows(void *closure, int64_t begin, int64_t end) {
 }
 
 /// f32[?, 4] -> f32[?, 4]: multiplies each row by the weight.
-void scale(const LlmServices *services, const LlmBuffer *inputs,
-           LlmBuffer *outputs) {
+static void scale(const LlmServices *services, const LlmBuffer *inputs,
+                  LlmBuffer *outputs) {
   int64_t rows = inputs[0].shape[0];
   Scaling scaling = {inputs[0].data, services->weights[0],
                      services->allocate(services, rows * 16)};
@@ -26,8 +26,8 @@ void scale(const LlmServices *services, const LlmBuffer *inputs,
 }
 
 /// i64[] -> i8[?]: allocates that many bytes.
-void grab(const LlmServices *services, const LlmBuffer *inputs,
-          LlmBuffer *outputs) {
+static void grab(const LlmServices *services, const LlmBuffer *inputs,
+                 LlmBuffer *outputs) {
   int64_t bytes = *(const int64_t *)inputs[0].data;
   outputs[0] = (LlmBuffer){services->allocate(services, bytes), {bytes}};
 }
@@ -42,8 +42,8 @@ static int32_t *getSlot(const LlmBuffer *inputs, int layer, int64_t t,
 }
 
 /// A model of two layers, whose caches hold the token ids.
-void forward(const LlmServices *services, const LlmBuffer *inputs,
-             LlmBuffer *outputs) {
+static void forward(const LlmServices *services, const LlmBuffer *inputs,
+                    LlmBuffer *outputs) {
   static int64_t totalWanted;
   const int32_t *tokens = inputs[0].data, *positions = inputs[1].data,
                 *wanted = inputs[4].data;
@@ -73,3 +73,7 @@ void forward(const LlmServices *services, const LlmBuffer *inputs,
   outputs[1] = inputs[5];
   outputs[2] = inputs[6];
 }
+
+static const LlmSymbol symbols[] = {
+    {"scale", scale}, {"grab", grab}, {"forward", forward}};
+const LlmCode mockCode = {"mockCode", symbols, 3};

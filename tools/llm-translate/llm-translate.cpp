@@ -6,6 +6,7 @@
 #include "LLMDialect/Support/Files.h"
 #include "LLMDialect/Target/Device.h"
 #include "LLMDialect/Target/Machine.h"
+#include "LLMDialect/Target/Platform.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -66,7 +67,7 @@ static Error describeHost(MLIRContext &context, raw_ostream &stream) {
       json::Object{{"triple", machine->getTriple()},
                    {"cpu", machine->getCpu()},
                    {"features", json::Array(getFeatureNames(*machine))},
-                   {"targets", json::Array(kTargetNames)},
+                   {"targets", json::Array(getTargetNames())},
                    {"devices", json::Array(getDeviceNames())},
                    {"schemes", json::Array(SchemeAttr::getNames())}};
   stream << host << "\n";

@@ -4,6 +4,7 @@
 #define LLMDIALECT_TARGET_MACHINE_H
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Target/HostFacts.h"
 #include "llvm/Support/Error.h"
 
 namespace llvm {
@@ -12,13 +13,11 @@ class TargetMachine;
 
 namespace mlir::llm {
 
-/// The names that `target=` takes besides LLVM triples.
-inline constexpr StringLiteral kTargetNames[] = {"host"};
-
 /// The machine that the options `target=` and `cpu=` of `llm-detect-target`
-/// describe.
-llvm::Expected<MachineAttr> resolveMachine(MLIRContext *context,
-                                           StringRef target, StringRef cpu);
+/// describe on the build host `host`.
+llvm::Expected<MachineAttr>
+resolveMachine(MLIRContext *context, StringRef target, StringRef cpu,
+               const HostFacts &host = HostFacts::probe());
 
 /// This process's triple, and the CPU and features that it runs on.
 inline llvm::Expected<MachineAttr> getProcessMachine(MLIRContext *context) {

@@ -7,16 +7,32 @@ include "mlir/Pass/PassBase.td"
 
 def DetectTargetPass : Pass<"llm-detect-target", "::mlir::ModuleOp"> {
   let summary = "Record the build host, the deployment host and the device";
+  let description = [{
+    The `assume-` options stand in for what the system says of the build host,
+    for tests. Code that runs while compiling is built for the real process
+    regardless.
+  }];
   let options = [
     Option<"target", "target", "std::string", [{"host"}],
-           "Where CPU code runs: host, or an LLVM triple">,
+           "Where CPU code runs: host, android, iphone, iphone-simulator, "
+           "macos or an LLVM triple">,
     Option<"cpu", "cpu", "std::string", [{""}],
            "An LLVM CPU name or native; by default the real CPU for host and "
            "the platform's baseline otherwise">,
     Option<"device", "device", "std::string", [{"cpu"}],
            "What runs the kernels">,
     Option<"keepExisting", "keep-existing", "bool", "false",
-           "Leave a module that already has a target as it is">
+           "Leave a module that already has a target as it is">,
+    Option<"assumeProcess", "assume-process", "std::string", [{""}],
+           "The triple of this process">,
+    Option<"assumeHardware", "assume-hardware", "std::string", [{""}],
+           "With assume-process, the architecture of the chip">,
+    Option<"assumeTranslated", "assume-translated", "bool", "false",
+           "With assume-process, whether Rosetta runs the process">,
+    Option<"assumeCPU", "assume-cpu", "std::string", [{""}],
+           "With assume-process, the CPU that the process sees">,
+    ListOption<"assumeFeatures", "assume-features", "std::string",
+               "With assume-process, that CPU's features, as in +avx,-avx2">
   ];
   let dependentDialects = ["::mlir::llm::LLMDialect"];
 }

@@ -73,6 +73,19 @@ typedef struct LlmServices {
 typedef void (*LlmEntry)(const LlmServices *services, const LlmBuffer *inputs,
                          LlmBuffer *outputs);
 
+typedef struct LlmSymbol {
+  const char *name;
+  LlmEntry entry;
+} LlmSymbol;
+
+/// The one symbol that a bundle exports. lib/Bundle/CodeTable.cpp emits it.
+typedef struct LlmCode {
+  /// The name of that symbol, which is the manifest's `code`.
+  const char *name;
+  const LlmSymbol *symbols;
+  int64_t symbolCount;
+} LlmCode;
+
 #ifdef __cplusplus
 }
 #endif

@@ -88,6 +88,10 @@ typedef struct LlmModelInfo {
 /// In every options struct, zero selects a field's default.
 LlmStatus llmBundleLoad(const char *folder, LlmBundleOptions options,
                         LlmBundle **bundle);
+/// For a program that has the bundle's model.o linked in, and `code` from its
+/// model.h. The folder need not hold these two or the library.
+LlmStatus llmBundleLoadLinked(const char *folder, const LlmCode *code,
+                              LlmBundleOptions options, LlmBundle **bundle);
 void llmBundleDestroy(LlmBundle *bundle);
 
 /// What these two return lives as long as the bundle.
