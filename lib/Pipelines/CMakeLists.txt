@@ -1,4 +1,4 @@
 llm_dialect_library(LLMPipelines
-  LowerToCPU.cpp
+  Pipelines.cpp
   Registration.cpp
-  LINK LLMTarget LLMTargetCPU LLMToLinalg LLMToVector LLMTransforms)
+  LINK LLMTarget LLMTargetCPU LLMToGPU LLMToLinalg LLMToVector LLMTransforms)

@@ -27,4 +27,9 @@ void llm::registerPasses() {
       "llm-lower-to-cpu",
       "Compile to threaded vector code in the LLVM dialect, for llm-translate",
       buildLowerToCPUPipeline);
+  static PassPipelineRegistration<> spirv(
+      "llm-lower-to-spirv",
+      "Compile to SPIR-V programs and the code that launches them, for "
+      "llm-translate",
+      buildLowerToSPIRVPipeline);
 }

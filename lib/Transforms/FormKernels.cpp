@@ -52,6 +52,7 @@ static Value getShapeOperand(OpResult result) {
         return op.getTiedOpOperand(result)->get();
       })
       .Case([](EmbeddingOp op) { return op.getIds(); })
+      .Case([](KVReadOp op) { return op.getPositions(); })
       .Default([](Operation *op) { return op->getOperand(0); });
 }
 
@@ -312,11 +313,15 @@ func::FuncOp Outliner::share(func::FuncOp kernel) {
 namespace {
 struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
   void runOnOperation() override {
+    // A CPU reads a cache with plain loops.
+    auto target =
+        LLMDialect::TargetAttrHelper(&getContext()).getAttr(getOperation());
+    bool hasGPU = target && target.getGpu();
     SmallVector<Operation *> pending;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (op->hasAttr(LLMDialect::KernelAttrHelper::getNameStr()))
         return WalkResult::skip();
-      if (isRowOp(op) || isElementwise(op) ||
+      if (isRowOp(op) || isElementwise(op) || (hasGPU && isa<KVReadOp>(op)) ||
           isa<QuantizedMatmulOp, AttentionOp, QuantizeOp, DequantizeOp>(op))
         pending.push_back(op);
       return WalkResult::advance();

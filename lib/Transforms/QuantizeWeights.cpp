@@ -171,7 +171,12 @@ LogicalResult QuantizeWeights::parseOptions() {
                           << "'; the schemes are "
                           << llvm::join(SchemeAttr::getNames(), ", ");
 
-  precision = weightScheme.isInteger() ? Activations::Int8 : Activations::F32;
+  // Only a CPU is faster for rounding its activations.
+  auto target =
+      LLMDialect::TargetAttrHelper(&getContext()).getAttr(getOperation());
+  bool hasGPU = target && target.getGpu();
+  precision = weightScheme.isInteger() && !hasGPU ? Activations::Int8
+                                                  : Activations::F32;
   if (!activations.empty()) {
     std::optional<Activations> named = symbolizeActivations(activations);
     if (!named)

@@ -52,4 +52,35 @@ def ConvertLLMToVectorPass : Pass<"convert-llm-to-vector", "::mlir::ModuleOp"> {
                            "::mlir::vector::VectorDialect"];
 }
 
+def ConvertLLMToGPUPass : Pass<"convert-llm-to-gpu", "::mlir::ModuleOp"> {
+  let summary = "Schedule kernels as GPU programs and their launches";
+  let description = [{
+    Rewrites each kernel to a function on buffers that runs `llm.launch`, and
+    adds a `gpu.module` for each program. The programs respect the limits of the
+    target's `#llm.gpu`, and tensors that are too large to bind are worked on in
+    windows.
+  }];
+  let dependentDialects = ["::mlir::affine::AffineDialect",
+                           "::mlir::arith::ArithDialect",
+                           "::mlir::bufferization::BufferizationDialect",
+                           "::mlir::gpu::GPUDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def PlaceBuffersPass : Pass<"llm-place-buffers", "::mlir::ModuleOp"> {
+  let summary = "Put buffers in the device's memory, and copy the others";
+  let description = [{
+    Weights, a model's caches and the buffers that only kernels use are marked
+    `llm.on_device`. Any other operand of a kernel is copied with `gpu.memcpy`.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::gpu::GPUDialect",
+                           "::mlir::memref::MemRefDialect"];
+}
+
 #endif // LLMDIALECT_CONVERSION_PASSES_TD

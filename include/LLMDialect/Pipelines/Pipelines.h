@@ -14,6 +14,10 @@ namespace mlir::llm {
 /// `llm.target` is compiled for this process's machine.
 void buildLowerToCPUPipeline(OpPassManager &pm);
 
+/// Adds `llm-lower-to-spirv`, which ends in a `spirv.module` for each program
+/// and the host's code in the LLVM dialect. The default device is `vulkan`.
+void buildLowerToSPIRVPipeline(OpPassManager &pm);
+
 /// Registers the llm dialect, and the upstream dialects and interface models
 /// that the pipelines need.
 void registerDialects(DialectRegistry &registry);

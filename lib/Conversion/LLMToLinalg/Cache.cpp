@@ -3,6 +3,7 @@
 #include "Patterns.h"
 
 #include "LLMDialect/Conversion/LLMToLinalg.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -84,17 +85,25 @@ static Replacements lowerCopyPages(TensorBuilder &b, KVCopyPagesOp,
   Value cache = operands.getCache()[0];
   Value from = operands.getFrom()[0];
   Value to = operands.getTo()[0];
-  auto copy = [&](ArrayRef<Expr> i, Value storage) -> Value {
-    Value element =
-        b.extract(storage, {b.extract(from, {i[0]}), i[1], i[2], i[3]});
-    Value page = b.extract(to, {i[0]}).toIndex();
-    return tensor::InsertOp::create(b, element, storage,
-                                    ValueRange{page, i[1], i[2], i[3]});
+  // Whole pages, so that each becomes one copy of memory on any device.
+  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(b, b.getLoc(), cache);
+  sizes[0] = b.getIndexAttr(1);
+  SmallVector<OpFoldResult> strides(sizes.size(), b.getIndexAttr(1));
+  auto copy = [&](Expr i, Value storage) -> Value {
+    auto getOffsets = [&](Value pages) {
+      SmallVector<OpFoldResult> offsets(sizes.size(), b.getIndexAttr(0));
+      offsets[0] = Value(b.extract(pages, {i}).toIndex());
+      return offsets;
+    };
+    Value page = tensor::ExtractSliceOp::create(b, storage, getOffsets(from),
+                                                sizes, strides);
+    // Without a buffer for the page, the whole cache would be copied.
+    page = bufferization::AllocTensorOp::create(
+        b, cast<RankedTensorType>(page.getType()), ValueRange(), page);
+    return tensor::InsertSliceOp::create(b, page, storage, getOffsets(to),
+                                         sizes, strides);
   };
-  return {{updateInLoops(
-      b,
-      {b.size(from, 0), b.size(cache, 1), b.size(cache, 2), b.size(cache, 3)},
-      cache, copy)}};
+  return {{b.loop(b.size(from, 0), cache, copy)}};
 }
 
 void llm::populateCacheToLinalgPatterns(const TypeConverter &converter,

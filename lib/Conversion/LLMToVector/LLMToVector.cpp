@@ -47,6 +47,14 @@ namespace {
 struct ConvertLLMToVectorPass
     : llm::impl::ConvertLLMToVectorPassBase<ConvertLLMToVectorPass> {
   void runOnOperation() override {
+    FailureOr<TargetAttr> target = getTarget(getOperation());
+    if (failed(target))
+      return signalPassFailure();
+    if (target->getGpu()) {
+      emitError(getOperation().getLoc(), "the device is '")
+          << target->getDevice() << "', so the CPU's pipeline does not apply";
+      return signalPassFailure();
+    }
     auto scheduleWithinStack = [](KernelBuilder &b,
                                   ArrayRef<Operation *> ops) -> LogicalResult {
       if (failed(schedule(b, ops)))

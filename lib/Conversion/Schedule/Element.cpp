@@ -43,18 +43,17 @@ private:
     if (b.scalars.contains(input))
       return get(input).to(getElementTypeOrSelf(input));
     View view = b.getView(input);
-    Pointer pointer = view.base;
+    Exprs place;
     Expr laneStride;
     for (auto [expr, stride] : llvm::zip_equal(
              op.getMatchingIndexingMap(&operand).getResults(), view.strides)) {
       auto axis = dyn_cast<AffineDimExpr>(expr);
-      if (!axis)
-        continue;
-      pointer = pointer + indices[axis.getPosition()] * stride;
-      if (axis.getPosition() == indices.size() - 1)
+      place.push_back(axis ? indices[axis.getPosition()] : b.index(0));
+      if (axis && axis.getPosition() == indices.size() - 1)
         laneStride = stride;
     }
 
+    Pointer pointer = view.at(place);
     Expr loaded;
     if (!laneStride)
       loaded = pointer.load();

@@ -78,8 +78,9 @@ void Pointer::prefetch() const {
 
 Pointer View::at(ArrayRef<Expr> indices) const {
   Pointer pointer = base;
-  for (auto [index, stride] : llvm::zip(indices, strides))
-    pointer = pointer + index * stride;
+  for (auto [axis, index] : llvm::enumerate(indices))
+    pointer = pointer +
+              (axis == 0 && origin ? index - origin : index) * strides[axis];
   return pointer;
 }
 
@@ -305,6 +306,13 @@ Expr llm::sumLanes(Expr vector) {
 Expr llm::maxLanes(Expr vector) {
   return extractLane(
       foldLanes(vector, 1, [](Expr a, Expr b) { return maximum(a, b); }), 0);
+}
+
+Expr llm::selectAmong(Expr index, ArrayRef<Expr> values) {
+  Expr chosen = values.front();
+  for (size_t i = 1; i < values.size(); ++i)
+    chosen = select(equal(index, i), values[i], chosen);
+  return chosen;
 }
 
 Exprs llm::addOuterProduct(Exprs sums, Expr vector,

@@ -44,6 +44,8 @@ struct View {
 
   Pointer base;
   Exprs sizes, strides;
+  /// If set, `base` is where this row of the first axis starts.
+  Expr origin = {};
 };
 
 /// Builds the body of a function on buffers.
@@ -123,6 +125,9 @@ Expr foldLanes(Expr vector, int64_t lanes,
                function_ref<Expr(Expr, Expr)> combine);
 Expr sumLanes(Expr vector);
 Expr maxLanes(Expr vector);
+
+/// `values[index]`, for values that are in registers.
+Expr selectAmong(Expr index, ArrayRef<Expr> values);
 
 /// Adds `getScalar(r) * vector` to each `sums[r]`: the step of every f32
 /// product.

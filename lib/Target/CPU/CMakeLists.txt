@@ -1,6 +1,7 @@
 llm_dialect_library(LLMTargetCPU
   Bufferize.cpp
   ConvertToLLVM.cpp
+  DeviceCalls.cpp
   ExpandMath.cpp
   LinkRuntime.cpp
   OutlineTasks.cpp

@@ -107,7 +107,18 @@ static LogicalResult convertOps(ModuleOp module) {
   populateFuncToLLVMConversionPatterns(converter, patterns);
   populateMathToLLVMConversionPatterns(converter, patterns);
   populateVectorToLLVMConversionPatterns(converter, patterns);
+  populateDeviceToLLVMPatterns(converter, patterns);
   LLVMConversionTarget target(*context);
+  auto isProgram = [](Operation *op) {
+    return op->hasAttr(LLMDialect::ProgramAttrHelper::getNameStr());
+  };
+  for (Operation &op : *module.getBody()) {
+    if (!isProgram(&op))
+      continue;
+    target.setOpAction(op.getName(),
+                       ConversionTarget::LegalizationAction::Legal);
+    target.markOpRecursivelyLegal(op.getName(), isProgram);
+  }
   target.addLegalOp<ModuleOp>();
   if (failed(applyFullConversion(module, target, std::move(patterns))))
     return failure();

@@ -9,7 +9,17 @@ using namespace mlir::llm;
 
 namespace {
 /// The fields of `LlmServices`.
-enum Service : uint8_t { ParallelFor, Allocate, Release, Fail, Weights };
+enum Service : uint8_t {
+  ParallelFor,
+  Allocate,
+  Release,
+  Fail,
+  Weights,
+  AllocateOnDevice,
+  Copy,
+  Clear,
+  Launch
+};
 
 /// Both structures of the interface are arrays of 64-bit words.
 class ABIBuilder : public ImplicitLocOpBuilder {
@@ -46,7 +56,8 @@ public:
                                 services};
     llvm::append_range(operands, arguments);
     auto type = LLVM::LLVMFunctionType::get(
-        service == Allocate ? getPointerType() : getVoidType(),
+        service == Allocate || service == AllocateOnDevice ? getPointerType()
+                                                           : getVoidType(),
         llvm::to_vector(ValueRange(operands).drop_front().getTypes()));
     return LLVM::CallOp::create(*this, type, operands);
   }
@@ -120,6 +131,10 @@ static LogicalResult linkCall(LLVM::CallOp call, SymbolTable &symbols) {
                      .Case(kAllocateFunction, Allocate)
                      .Case(kReleaseFunction, Release)
                      .Case(kFailFunction, Fail)
+                     .Case(kAllocateOnDeviceFunction, AllocateOnDevice)
+                     .Case(kCopyFunction, Copy)
+                     .Case(kClearFunction, Clear)
+                     .Case(kLaunchFunction, Launch)
                      .Default(std::nullopt);
   if (!service)
     return emitError(call.getLoc(), "'")

@@ -4,6 +4,7 @@
 #define LLMDIALECT_LIB_TARGET_CPU_LINKRUNTIME_H
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::llm {
@@ -13,6 +14,16 @@ namespace mlir::llm {
 constexpr StringLiteral kAllocateFunction = "_mlir_memref_to_llvm_alloc";
 constexpr StringLiteral kReleaseFunction = "_mlir_memref_to_llvm_free";
 constexpr StringLiteral kFailFunction = "llm.fail";
+
+/// These are named after the field of `LlmServices`.
+constexpr StringLiteral kAllocateOnDeviceFunction = "llm.allocateOnDevice";
+constexpr StringLiteral kCopyFunction = "llm.copy";
+constexpr StringLiteral kClearFunction = "llm.clear";
+constexpr StringLiteral kLaunchFunction = "llm.launch";
+
+/// Lowers the host's work on a device to calls of those functions.
+void populateDeviceToLLVMPatterns(const LLVMTypeConverter &converter,
+                                  RewritePatternSet &patterns);
 
 /// A public function as it was before its memrefs were taken apart.
 struct EntryPoint {

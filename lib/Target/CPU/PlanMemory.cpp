@@ -89,6 +89,10 @@ static void materialize(Workspace &workspace) {
       b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
       ValueRange{count * total});
 
+  // They say which memory it is in.
+  bytes.getDefiningOp()->setDiscardableAttrs(
+      first->getDiscardableAttrDictionary());
+
   b.setInsertionPointAfter(
       llvm::max_element(workspace, [](const Temporary &a, const Temporary &b) {
         return a.lastUser->isBeforeInBlock(b.lastUser);
@@ -111,13 +115,13 @@ namespace {
 struct PlanMemoryPass : llm::impl::PlanMemoryPassBase<PlanMemoryPass> {
   void runOnOperation() override {
     BufferViewFlowAnalysis aliases(getOperation());
-    using Key = std::pair<Block *, SmallVector<Value, 2>>;
+    using Key = std::tuple<Block *, Attribute, SmallVector<Value, 2>>;
     llvm::MapVector<Key, Workspace> workspaces;
     getOperation().walk([&](memref::AllocOp alloc) {
       MemRefType type = alloc.getType();
       Operation *lastUser = findLastUser(alloc, aliases);
       if (lastUser && type.getLayout().isIdentity() && !type.getMemorySpace())
-        workspaces[{alloc->getBlock(),
+        workspaces[{alloc->getBlock(), alloc->getDiscardableAttrDictionary(),
                     SmallVector<Value, 2>(alloc.getDynamicSizes())}]
             .push_back({alloc, lastUser, 0, getUnitSize(type)});
     });

@@ -1,0 +1,82 @@
+//===- LLMToGPU.cpp - Schedule kernels for a GPU --------------------------===//
+
+#include "LLMDialect/Conversion/Passes.h"
+#include "LLMDialect/Transforms/Kernels.h"
+#include "Schedules.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace mlir::llm {
+#define GEN_PASS_DEF_CONVERTLLMTOGPUPASS
+#include "LLMDialect/Conversion/Passes.h.inc"
+} // namespace mlir::llm
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static LogicalResult schedule(Host host, ArrayRef<Operation *> ops) {
+  Operation *last = ops.back();
+  if (llvm::any_of(ops, llvm::IsaPred<QuantizedMatmulOp>)) {
+    launchMatmuls(host, ops);
+  } else if (auto attention = dyn_cast<AttentionOp>(last)) {
+    if (!attention.getCache())
+      return last->emitOpError("has plain keys; run llm-normalize-ops first");
+    launchAttention(host, attention);
+  } else if (auto quantize = dyn_cast<QuantizeOp>(last)) {
+    launchQuantize(host, quantize);
+  } else if (auto dequantize = dyn_cast<DequantizeOp>(last)) {
+    launchDequantize(host, dequantize);
+  } else if (auto read = dyn_cast<KVReadOp>(last)) {
+    launchRead(host, read);
+  } else if (llvm::all_of(ops, isRowOp) ||
+             (ops.size() == 1 && isElementwise(last))) {
+    auto append = dyn_cast<KVAppendOp>(last);
+    Value sized = append ? Value(append.getPositions()) : last->getResult(0);
+    for (Operation *op : ops)
+      launchRowOp(host, op, host.b.getView(sized).sizes[0]);
+  } else {
+    return last->emitOpError("is in a kernel that has no schedule");
+  }
+  return success();
+}
+
+namespace {
+struct ConvertLLMToGPUPass
+    : llm::impl::ConvertLLMToGPUPassBase<ConvertLLMToGPUPass> {
+  void runOnOperation() override {
+    if (failed(convert(getOperation())))
+      signalPassFailure();
+  }
+
+  static LogicalResult convert(ModuleOp module) {
+    FailureOr<TargetAttr> target = getTarget(module);
+    if (failed(target))
+      return failure();
+    GPUAttr gpu = target->getGpu();
+    if (!gpu)
+      return emitError(module.getLoc(), "the device is '")
+             << target->getDevice()
+             << "'; run llm-detect-target with a GPU as device first";
+    if (gpu.getMaxThreads() < kThreads || gpu.getMaxBuffers() < 2)
+      return emitError(module.getLoc(), "kernels need ")
+             << kThreads << " threads and 2 buffers, but '"
+             << target->getDevice() << "' allows " << gpu.getMaxThreads()
+             << " and " << gpu.getMaxBuffers();
+
+    int64_t programs = 0;
+    module.walk([&](LaunchOp launch) {
+      programs =
+          std::max(programs, static_cast<int64_t>(launch.getProgram()) + 1);
+    });
+    return convertKernels(module,
+                          [&](KernelBuilder &b, ArrayRef<Operation *> ops) {
+                            return schedule({b, gpu, programs}, ops);
+                          });
+  }
+};
+} // namespace

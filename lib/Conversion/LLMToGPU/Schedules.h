@@ -1,0 +1,37 @@
+//===- Schedules.h - The GPU schedule of each kind of kernel ----*- C++ -*-===//
+//
+// A schedule emits device programs and the host's code that launches them. It
+// knows a device only by its `#llm.gpu`, so that every API shares it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef LLMDIALECT_LIB_CONVERSION_LLMTOGPU_SCHEDULES_H
+#define LLMDIALECT_LIB_CONVERSION_LLMTOGPU_SCHEDULES_H
+
+#include "Launch.h"
+
+namespace mlir::llm {
+
+/// Gives `p` the host's scalars that `op` uses.
+void importScalars(ProgramBuilder &p, const Host &host, linalg::GenericOp op);
+
+/// Launches a row op or an elementwise op on `rows`. A result that is not bound
+/// gets temporary memory.
+void launchRowOp(Host host, Operation *op, Expr rows);
+void launchRead(Host host, KVReadOp op);
+
+void launchEmbedding(Host host, EmbeddingOp op, Expr rows);
+void launchQuantize(Host host, QuantizeOp op);
+void launchDequantize(Host host, DequantizeOp op);
+/// The values that `op` multiplies in place of its input, as f32.
+View launchActivationRounding(Host host, QuantizedMatmulOp op, Expr rows);
+
+void launchMatmuls(Host host, ArrayRef<Operation *> ops);
+void launchAttention(Host host, AttentionOp op);
+
+/// Element `column` of a row of `size`, as f32, or zero past its end.
+Expr loadPadded(Pointer row, Expr column, int64_t size, int64_t paddedSize);
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_LIB_CONVERSION_LLMTOGPU_SCHEDULES_H

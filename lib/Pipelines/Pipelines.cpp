@@ -1,0 +1,84 @@
+//===- Pipelines.cpp - From tensors to each device ------------------------===//
+
+#include "LLMDialect/Pipelines/Pipelines.h"
+#include "LLMDialect/Conversion/Passes.h"
+#include "LLMDialect/Target/Passes.h"
+#include "LLMDialect/Transforms/Passes.h"
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/Dialect/SCF/Transforms/Passes.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static void addCleanup(OpPassManager &pm) {
+  pm.addPass(createCanonicalizerPass());
+  pm.addPass(createCSEPass());
+}
+
+/// On tensors: decides what each kernel is. `device` is for a module that has
+/// no target yet.
+static void addKernelFormation(OpPassManager &pm, StringRef device) {
+  DetectTargetPassOptions target;
+  target.device = device;
+  target.keepExisting = true;
+  pm.addPass(createDetectTargetPass(target));
+  pm.addPass(createInlinerPass());
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createConvertElementwiseToLinalgPass());
+  pm.addPass(createInsertChecksPass());
+  pm.addPass(createNormalizeOpsPass());
+  addCleanup(pm);
+  pm.addPass(createHoistWeightsPass());
+  pm.addPass(createFormKernelsPass());
+  addCleanup(pm);
+}
+
+/// On buffers: takes the host's code to the LLVM dialect. Ops that are in no
+/// kernel become loops.
+static void addHostLowering(OpPassManager &pm) {
+  pm.addPass(createConvertLinalgToParallelLoopsPass());
+  pm.addPass(createForallToParallelLoopPass());
+  addCleanup(pm.nest<func::FuncOp>());
+  pm.addPass(createPlanMemoryPass());
+  pm.addPass(createOutlineTasksPass());
+
+  pm.addPass(createExpandMathPass());
+  OpPassManager &functions = pm.nest<func::FuncOp>();
+  functions.addPass(memref::createExpandStridedMetadataPass());
+  functions.addPass(createLowerAffinePass());
+  functions.addPass(createSCFToControlFlowPass());
+  pm.addPass(createConvertToLLVMPass());
+  pm.addNestedPass<LLVM::LLVMFuncOp>(createCSEPass());
+}
+
+/// Ends with `gpu` modules that hold only what the device can do.
+static void addGPUSchedules(OpPassManager &pm) {
+  pm.addPass(createConvertLLMToGPUPass());
+  pm.addPass(createBufferizePass());
+  addCleanup(pm.nest<func::FuncOp>());
+  addCleanup(pm.nest<gpu::GPUModuleOp>());
+  pm.addPass(createPlaceBuffersPass());
+}
+
+void llm::buildLowerToCPUPipeline(OpPassManager &pm) {
+  addKernelFormation(pm, "cpu");
+  pm.addPass(createSelectTilesPass());
+  pm.addPass(createConvertLLMToVectorPass());
+  pm.addPass(createBufferizePass());
+  addHostLowering(pm);
+}
+
+void llm::buildLowerToSPIRVPipeline(OpPassManager &pm) {
+  addKernelFormation(pm, "vulkan");
+  addGPUSchedules(pm);
+  addHostLowering(pm);
+}
