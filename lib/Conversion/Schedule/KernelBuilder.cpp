@@ -151,14 +151,16 @@ Exprs KernelBuilder::loop(Operand begin, Operand end, Operand step,
                                [&](Value value) { return wrap(value); });
   };
   Exprs bounds{index(begin), index(end), index(step)};
-  auto buildBody = [&](OpBuilder &, Location, Value counter,
-                       ValueRange carried) {
-    scf::YieldOp::create(*this,
-                         toValues(body(wrap(counter), wrapAll(carried))));
-  };
-  return wrapAll(scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2],
-                                    toValues(initial), buildBody)
-                     .getResults());
+  // The body is built once the loop is in place, since it may look outwards.
+  auto op = scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2],
+                               toValues(initial),
+                               [](OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  Exprs next =
+      body(wrap(op.getInductionVar()), wrapAll(op.getRegionIterArgs()));
+  scf::YieldOp::create(*this, toValues(next));
+  return wrapAll(op.getResults());
 }
 
 Exprs KernelBuilder::unrolledLoop(Operand begin, Operand end, int64_t step,

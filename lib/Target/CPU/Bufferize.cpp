@@ -101,7 +101,8 @@ struct BufferizePass : llm::impl::BufferizePassBase<BufferizePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     WalkResult result = module.walk([](Operation *op) -> WalkResult {
-      if (isa_and_present<LLMDialect>(op->getDialect()) && !isa<DispatchOp>(op))
+      if (isa_and_present<LLMDialect>(op->getDialect()) &&
+          !isa<DispatchOp, LaunchOp>(op))
         return op->emitOpError(
             "has no buffers; run convert-llm-to-vector first");
       auto function = dyn_cast<func::FuncOp>(op);
