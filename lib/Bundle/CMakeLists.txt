@@ -9,6 +9,7 @@ llm_dialect_library(LLMBundle
   MemoryFunctions.cpp
   Quantizer.cpp
   StagedFolder.cpp
+  WeightProducer.cpp
   WeightSource.cpp
   WeightsFile.cpp
   LINK LLMNumerics LLMPipelines LLMSupport LLMTarget)

@@ -3,10 +3,14 @@
 #include "Quantizer.h"
 
 #include "LLMDialect/Bundle/Bundle.h"
+#include "LLMDialect/Numerics/Formulas.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
 #include "LLMDialect/Pipelines/Pipelines.h"
 #include "LLMDialect/Target/Machine.h"
+#include "LLMDialect/Transforms/TensorBuilder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
 
@@ -17,41 +21,77 @@ using llvm::Error;
 Quantizer::Quantizer() = default;
 Quantizer::~Quantizer() = default;
 
-/// The type of the function that makes one panel of `type`.
-static FunctionType getSignature(Type element, QuantizedType type) {
-  MLIRContext *context = type.getContext();
-  int64_t rows = PanelLayout::kRows, columns = type.getColumns();
-  Type input = RankedTensorType::get({rows, columns}, element);
-  Type output = QuantizedType::get(context, rows, columns, type.getScheme());
-  return FunctionType::get(context, input, output);
+static constexpr int64_t kRows = PanelLayout::kRows;
+
+static QuantizedType getPanelType(QuantizedType type) {
+  return QuantizedType::get(type.getContext(), kRows, type.getColumns(),
+                            type.getScheme());
+}
+
+Quantizer::Recipe Quantizer::Recipe::quantize(QuantizedType type,
+                                              Type element) {
+  Builder b(type.getContext());
+  SmallVector<Type> inputs{
+      RankedTensorType::get({kRows, type.getColumns()}, element)};
+  if (type.getScheme().getRule() == QuantRule::TensorMax)
+    inputs.push_back(RankedTensorType::get(1, b.getF32Type()));
+  return {b.getFunctionType(inputs, getPanelType(type))};
+}
+
+Quantizer::Recipe Quantizer::Recipe::assemble(QuantizedType type, Type codes,
+                                              Type scales, int64_t scaleWidth) {
+  Builder b(type.getContext());
+  QuantizedType panel = getPanelType(type);
+  if (isa<FloatType>(codes))
+    codes = b.getI8Type();
+  Type inputs[] = {
+      RankedTensorType::get(panel.getCodesShape(codes), codes),
+      RankedTensorType::get(panel.getScalesShape({1, scaleWidth}), scales)};
+  return {b.getFunctionType(inputs, panel), scaleWidth};
+}
+
+static Value buildPanel(TensorBuilder &b, QuantizedType type, ValueRange inputs,
+                        int64_t scaleWidth) {
+  if (scaleWidth)
+    return AssembleOp::create(b, type, inputs[0], inputs[1],
+                              ArrayRef<int64_t>{1, scaleWidth});
+  SchemeAttr scheme = type.getScheme();
+  if (scheme.getRule() != QuantRule::TensorMax)
+    return QuantizeOp::create(b, type, inputs[0]);
+
+  // `llm.quantize` would take the peak of the panel alone.
+  Value peak = b.extract(inputs[1], {b.index(0)});
+  auto bytes = RankedTensorType::get({kRows, type.getColumns()}, b.getI8Type());
+  Value codes = b.generic(
+      {{inputs[0], {0, 1}}}, {b.empty(bytes), {0, 1}}, [&](ArrayRef<Expr> x) {
+        return computeCode(scheme, x[0].toF32(), b.wrap(peak));
+      });
+  Value scale = tensor::FromElementsOp::create(
+      b, Value(computeScale(scheme, b.wrap(peak))));
+  return AssembleOp::create(b, type, codes, scale,
+                            ArrayRef<int64_t>{kRows, type.getColumns()});
 }
 
 static std::string getFunctionName(size_t index) {
   return "quantize" + std::to_string(index);
 }
 
-void Quantizer::request(Type element, QuantizedType type) {
-  entries.try_emplace(getSignature(element, type));
-}
-
-LlmEntry Quantizer::lookup(Type element, QuantizedType type) const {
-  return entries.lookup(getSignature(element, type));
-}
-
 Error Quantizer::compile() {
   if (entries.empty())
     return Error::success();
-  MLIRContext *context = entries.front().first.getContext();
-  context->loadDialect<func::FuncDialect>();
-  ImplicitLocOpBuilder builder(
-      NameLoc::get(StringAttr::get(context, "quantizer")), context);
+  MLIRContext *context = entries.front().first.first.getContext();
+  context->loadDialect<func::FuncDialect, linalg::LinalgDialect,
+                       math::MathDialect>();
+  TensorBuilder builder(NameLoc::get(StringAttr::get(context, "quantizer")),
+                        context);
   OwningOpRef<ModuleOp> module = ModuleOp::create(builder.getLoc());
-  for (auto [index, type] : llvm::enumerate(entries.keys())) {
+  for (auto [index, recipe] : llvm::enumerate(entries.keys())) {
+    auto [type, scaleWidth] = recipe;
     builder.setInsertionPointToEnd(module->getBody());
     auto function = func::FuncOp::create(builder, getFunctionName(index), type);
     builder.setInsertionPointToStart(function.addEntryBlock());
-    Value panel =
-        QuantizeOp::create(builder, type.getResult(0), function.getArgument(0));
+    Value panel = buildPanel(builder, cast<QuantizedType>(type.getResult(0)),
+                             function.getArguments(), scaleWidth);
     func::ReturnOp::create(builder, panel);
   }
 
@@ -107,10 +147,16 @@ struct Services : LlmServices {
 };
 } // namespace
 
-void Quantizer::run(LlmEntry entry, char *rows, int64_t columns,
-                    MutableArrayRef<char> panel) {
+void Quantizer::run(Recipe recipe, ArrayRef<void *> inputs,
+                    MutableArrayRef<char> panel) const {
+  SmallVector<LlmBuffer, 2> buffers;
+  for (auto [data, type] : llvm::zip(inputs, recipe.signature.getInputs())) {
+    buffers.push_back({data, {}});
+    llvm::copy(cast<ShapedType>(type).getShape(), buffers.back().shape);
+  }
   Services services;
-  LlmBuffer input{rows, {PanelLayout::kRows, columns}}, output{};
-  entry(&services, &input, &output);
+  LlmBuffer output{};
+  LlmEntry entry = entries.lookup({recipe.signature, recipe.scaleWidth});
+  entry(&services, buffers.data(), &output);
   std::memcpy(panel.data(), output.data, panel.size());
 }

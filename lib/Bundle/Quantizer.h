@@ -14,27 +14,40 @@ class LLJIT;
 
 namespace mlir::llm {
 
-/// Quantizes matrices a panel at a time, by code that the CPU pipeline
+/// Makes quantized matrices a panel at a time, by code that the CPU pipeline
 /// generates for this process, whatever the bundle's target is.
 class Quantizer {
 public:
+  /// How a panel is made.
+  struct Recipe {
+    /// From floats. The rule `tensor_max` has a second input, the matrix's peak
+    /// as an f32.
+    static Recipe quantize(QuantizedType type, Type element);
+    /// From codes, and for each row a scale for every `scaleWidth` columns.
+    static Recipe assemble(QuantizedType type, Type codes, Type scales,
+                           int64_t scaleWidth);
+
+    FunctionType signature;
+    /// Zero unless it assembles.
+    int64_t scaleWidth = 0;
+  };
+
   Quantizer();
   ~Quantizer();
 
-  /// Notes that a matrix of `element`s is to become a `type`.
-  void request(Type element, QuantizedType type);
+  void request(Recipe recipe) {
+    entries.try_emplace({recipe.signature, recipe.scaleWidth});
+  }
   /// Generates code for all requests.
   llvm::Error compile();
-  /// The code for an earlier request.
-  LlmEntry lookup(Type element, QuantizedType type) const;
 
-  /// Fills `panel` from `PanelLayout::kRows` dense rows. Threads may do this at
-  /// the same time.
-  static void run(LlmEntry entry, char *rows, int64_t columns,
-                  MutableArrayRef<char> panel);
+  /// Fills `panel` from the dense inputs of an earlier request. Threads may do
+  /// this at the same time.
+  void run(Recipe recipe, ArrayRef<void *> inputs,
+           MutableArrayRef<char> panel) const;
 
 private:
-  llvm::MapVector<FunctionType, LlmEntry> entries;
+  llvm::MapVector<std::pair<FunctionType, int64_t>, LlmEntry> entries;
   std::unique_ptr<llvm::orc::LLJIT> jit;
 };
 

@@ -7,45 +7,53 @@ using namespace mlir::llm;
 using llvm::Error;
 using llvm::Expected;
 
-Expected<WeightSource> WeightSource::open(StoredWeightAttr weight,
+Expected<WeightSource> WeightSource::open(StringRef name, Attribute from,
+                                          ArrayRef<int64_t> shape,
                                           OpenFiles &files) {
   WeightSource source;
-  source.name = weight.getName();
+  source.name = name;
 
-  if (auto attr = dyn_cast<FileViewAttr>(weight.getSource())) {
+  if (auto attr = dyn_cast<FileViewAttr>(from)) {
     std::string path = attr.getFile().str();
     if (!files.contains(path)) {
-      Expected<SafetensorsFile> file = SafetensorsFile::open(path);
+      Expected<TensorFile> file = TensorFile::open(path);
       if (!file)
         return file.takeError();
       files.emplace(path, std::move(*file));
     }
-    const SafetensorsFile &file = files.at(path);
+    const TensorFile &file = files.at(path);
     auto tensor = file.get(attr.getTensor(), attr.getStored());
     if (!tensor)
       return tensor.takeError();
     source.name = attr.getTensor();
     source.elementType = attr.getStored().getElementType();
-    source.file = &file.getFile();
+    source.file = tensor->file;
     source.fileOffset = tensor->offset;
-    source.view = {weight.getShape(),
+    source.view = {llvm::to_vector<4>(shape),
                    llvm::to_vector(attr.getStrides().asArrayRef()),
                    attr.getOffset()};
   } else {
-    FailureOr<ConstantData> data = ConstantData::get(weight.getSource());
+    FailureOr<ConstantData> data = ConstantData::get(from);
     if (failed(data))
       return llvm::createStringError(
           "weight '" + source.name +
           "' is a constant whose data is missing or not in whole bytes");
-    source.elementType =
-        cast<ElementsAttr>(weight.getSource()).getElementType();
+    source.elementType = cast<ElementsAttr>(from).getElementType();
     source.constant = data->bytes;
     source.view = data->view;
   }
-
-  if (!isa<QuantizedType>(weight.getType()) && source.view.isRowMajor())
-    source.view = {{source.view.getNumElements()}, {1}, source.view.offset};
   return source;
+}
+
+void WeightSource::flatten() {
+  if (view.isRowMajor())
+    view = {{view.getNumElements()}, {1}, view.offset};
+}
+
+Error WeightSource::makeError(const Twine &problem) const {
+  std::string message = ("tensor '" + name + "' " + problem).str();
+  return file ? makeFileError(file->getPath(), message)
+              : llvm::createStringError(message);
 }
 
 Error WeightSource::readFile(const StridedView &from, char *destination,
@@ -87,7 +95,8 @@ Error WeightSource::readFile(const StridedView &from, char *destination,
 }
 
 /// Looks at a word of floats at a time: adding one to an exponent of all ones
-/// carries into the place of the sign.
+/// carries into the place of the sign. So it does for the NaN of f8E4M3FN,
+/// which stands in for its infinity.
 static bool areFinite(ArrayRef<char> bytes, FloatType type) {
   APInt infinity = APFloat::getInf(type.getFloatSemantics()).bitcastToAPInt();
   auto repeat = [](const APInt &bits) {
@@ -119,8 +128,34 @@ Error WeightSource::readRows(int64_t first, int64_t count,
   if (!floatType ||
       areFinite(ArrayRef(destination, count * getRowBytes()), floatType))
     return Error::success();
-  std::string message =
-      ("tensor '" + name + "' holds a NaN or an infinity").str();
-  return file ? makeFileError(file->getPath(), message)
-              : llvm::createStringError(message);
+  return makeError("holds a NaN or an infinity");
+}
+
+/// Without their signs, finite floats are ordered as their bits are.
+template <typename Bits>
+static Expected<uint64_t> findPeakBits(const WeightSource &source) {
+  int64_t step =
+      std::max<int64_t>(WeightSource::kBlockBytes / source.getRowBytes(), 1);
+  std::vector<Bits> block;
+  Bits peak = 0;
+  for (int64_t row = 0; row < source.getRows(); row += step) {
+    int64_t rows = std::min(step, source.getRows() - row);
+    block.resize(rows * source.getRowBytes() / sizeof(Bits));
+    if (Error error =
+            source.readRows(row, rows, reinterpret_cast<char *>(block.data())))
+      return error;
+    for (Bits bits : block)
+      peak = std::max<Bits>(peak, bits & std::numeric_limits<Bits>::max());
+  }
+  return peak;
+}
+
+Expected<float> WeightSource::findPeak() const {
+  auto type = cast<FloatType>(elementType);
+  Expected<uint64_t> bits = type.isF32() ? findPeakBits<int32_t>(*this)
+                                         : findPeakBits<int16_t>(*this);
+  if (!bits)
+    return bits.takeError();
+  return APFloat(type.getFloatSemantics(), APInt(type.getWidth(), *bits))
+      .convertToFloat();
 }

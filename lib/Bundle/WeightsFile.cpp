@@ -12,15 +12,12 @@
 using namespace mlir;
 using namespace mlir::llm;
 using llvm::Error;
-using llvm::Expected;
 namespace json = llvm::json;
 
 /// Writes that cover whole huge pages let the page cache keep the file in such
 /// pages, which the runtime then maps.
 static constexpr uint64_t kChunkBytes = 4 << 20;
 static constexpr uint64_t kDataAlignment = 4096, kWeightAlignment = 64;
-/// Source rows are read in blocks that stay in a core's cache.
-static constexpr int64_t kBlockBytes = 512 << 10;
 
 SmallVector<StoredWeightAttr> llm::getStoredWeights(ModuleOp module) {
   ArrayAttr list =
@@ -44,12 +41,9 @@ uint64_t llm::getStoredBytes(StoredWeightAttr weight) {
 Error WeightsFile::prepare(ArrayRef<StoredWeightAttr> weights) {
   json::Object tensors;
   for (StoredWeightAttr weight : weights) {
-    Expected<WeightSource> source = WeightSource::open(weight, files);
-    if (!source)
-      return source.takeError();
-    if (auto type = dyn_cast<QuantizedType>(weight.getType()))
-      quantizer.request(source->getElementType(), type);
-    entries.push_back({weight, std::move(*source), dataBytes});
+    Entry &entry = entries.emplace_back(weight, dataBytes);
+    if (Error error = entry.producer.open(files, quantizer))
+      return error;
 
     uint64_t bytes = getStoredBytes(weight);
     json::Object tensor{
@@ -71,65 +65,17 @@ Error WeightsFile::prepare(ArrayRef<StoredWeightAttr> weights) {
   return quantizer.compile();
 }
 
-/// Of two ranges of a file, copies what they share.
-static void copyOverlap(uint64_t fromBegin, ArrayRef<char> from,
-                        uint64_t toBegin, MutableArrayRef<char> to) {
-  uint64_t begin = std::max(fromBegin, toBegin);
-  uint64_t end = std::min(fromBegin + from.size(), toBegin + to.size());
-  if (begin < end)
-    std::memcpy(&to[begin - toBegin], &from[begin - fromBegin], end - begin);
-}
-
-Error WeightsFile::Entry::produce(uint64_t begin, MutableArrayRef<char> bytes,
-                                  const Quantizer &quantizer) const {
-  // A unit is the least that can be made: a panel, or a row that is copied.
-  auto type = dyn_cast<QuantizedType>(weight.getType());
-  int64_t rowBytes = source.getRowBytes();
-  int64_t unitRows = type ? PanelLayout::kRows : 1;
-  int64_t unitBytes = type ? PanelLayout(type).getPanelBytes() : rowBytes;
-  LlmEntry entry =
-      type ? quantizer.lookup(source.getElementType(), type) : nullptr;
-
-  int64_t firstUnit = begin / unitBytes;
-  int64_t endUnit = llvm::divideCeil(begin + bytes.size(), unitBytes);
-  int64_t step = std::clamp<int64_t>(kBlockBytes / (unitRows * rowBytes), 1,
-                                     endUnit - firstUnit);
-  llvm::BumpPtrAllocator arena;
-  auto *block = static_cast<char *>(
-      arena.Allocate(step * unitRows * rowBytes, kWeightAlignment));
-  std::vector<char> panel(type ? unitBytes : 0);
-
-  for (int64_t unit = firstUnit; unit < endUnit; unit += step) {
-    int64_t units = std::min(step, endUnit - unit);
-    int64_t rows =
-        std::min(units * unitRows, source.getRows() - unit * unitRows);
-    if (Error error = source.readRows(unit * unitRows, rows, block))
-      return error;
-    if (!type) {
-      copyOverlap(unit * unitBytes, ArrayRef(block, rows * rowBytes), begin,
-                  bytes);
-      continue;
-    }
-    std::fill(block + rows * rowBytes, block + units * unitRows * rowBytes, 0);
-    for (int64_t i = 0; i < units; ++i) {
-      Quantizer::run(entry, block + i * unitRows * rowBytes, type.getColumns(),
-                     panel);
-      copyOverlap((unit + i) * unitBytes, panel, begin, bytes);
-    }
-  }
-  return Error::success();
-}
-
 Error WeightsFile::produce(uint64_t begin, MutableArrayRef<char> chunk) const {
   copyOverlap(0, ArrayRef(header.data(), header.size()), begin, chunk);
   for (const Entry &entry : entries) {
     uint64_t start = header.size() + entry.offset;
     uint64_t low = std::max(start, begin);
     uint64_t high =
-        std::min(start + getUnpaddedBytes(entry.weight), begin + chunk.size());
+        std::min(start + getUnpaddedBytes(entry.producer.getWeight()),
+                 begin + chunk.size());
     if (low >= high)
       continue;
-    if (Error error = entry.produce(
+    if (Error error = entry.producer.produce(
             low - start, chunk.slice(low - begin, high - low), quantizer))
       return error;
   }

@@ -4,8 +4,9 @@
 #define LLMDIALECT_LIB_BUNDLE_WEIGHTSFILE_H
 
 #include "LLMDialect/Bundle/Bundle.h"
-#include "Quantizer.h"
-#include "WeightSource.h"
+#include "WeightProducer.h"
+
+#include <deque>
 
 namespace mlir::llm {
 
@@ -25,12 +26,10 @@ public:
 
 private:
   struct Entry {
-    /// Writes the bytes of the weight from `begin` on into `bytes`.
-    llvm::Error produce(uint64_t begin, MutableArrayRef<char> bytes,
-                        const Quantizer &quantizer) const;
+    Entry(StoredWeightAttr weight, uint64_t offset)
+        : producer(weight), offset(offset) {}
 
-    StoredWeightAttr weight;
-    WeightSource source;
+    WeightProducer producer;
     /// Counts from the end of the header.
     uint64_t offset;
   };
@@ -39,7 +38,7 @@ private:
 
   WeightSource::OpenFiles files;
   Quantizer quantizer;
-  std::vector<Entry> entries;
+  std::deque<Entry> entries;
   std::string header;
   uint64_t dataBytes = 0;
 };

@@ -4,7 +4,6 @@
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
-#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -14,19 +13,10 @@ using llvm::Expected;
 static constexpr StringLiteral kSingleFile = "model.safetensors",
                                kIndexFile = "model.safetensors.index.json";
 
-/// Looks at the text alone, since the files of a hub cache are symbolic links
-/// that do lead out of their folder.
-static bool staysInFolder(StringRef name) {
-  namespace path = llvm::sys::path;
-  return !name.empty() && !name.contains('\0') && !path::has_root_path(name) &&
-         std::find(path::begin(name), path::end(name), "..") == path::end(name);
-}
-
-Expected<const SafetensorsFile &>
-Checkpoint::openFile(const std::string &path) {
+Expected<const TensorFile &> Checkpoint::openFile(const std::string &path) {
   if (auto found = files.find(path); found != files.end())
     return found->second;
-  Expected<SafetensorsFile> file = SafetensorsFile::open(path);
+  Expected<TensorFile> file = TensorFile::open(path);
   if (!file)
     return file.takeError();
   return files.emplace(path, std::move(*file)).first->second;
@@ -46,7 +36,7 @@ Error Checkpoint::readIndex(StringRef folder) {
       return makeFileError(path,
                            "tensor '" + name + "' is in '" + shard +
                                "', which is not a file inside the folder");
-    Expected<const SafetensorsFile &> file = openFile(joinPath(folder, shard));
+    Expected<const TensorFile &> file = openFile(joinPath(folder, shard));
     if (!file)
       return file.takeError();
     if (file->getTensors().contains(name))
@@ -59,8 +49,7 @@ Expected<Checkpoint> Checkpoint::open(StringRef folder) {
   Checkpoint checkpoint;
   checkpoint.path = joinPath(folder, kSingleFile);
   if (isPresent(checkpoint.path)) {
-    Expected<const SafetensorsFile &> file =
-        checkpoint.openFile(checkpoint.path);
+    Expected<const TensorFile &> file = checkpoint.openFile(checkpoint.path);
     if (!file)
       return file.takeError();
     for (StringRef name : file->getTensors().keys())
@@ -91,12 +80,12 @@ Expected<Checkpoint::Weight> Checkpoint::get(MLIRContext *context,
                                              ArrayRef<int64_t> shape) const {
   if (assumedType)
     return Weight{path, RankedTensorType::get(shape, assumedType)};
-  const SafetensorsFile *owner = owners.lookup(name);
+  const TensorFile *owner = owners.lookup(name);
   if (!owner)
     return makeFileError(path, "tensor '" + name + "' is missing");
 
-  StringRef file = owner->getFile().getPath();
-  const SafetensorsFile::Tensor &tensor = owner->getTensors().at(name);
+  StringRef file = owner->getPath();
+  const TensorFile::Tensor &tensor = owner->getTensors().at(name);
   Type element = tensor.getElementType(context);
   if (!isa_and_present<Float32Type, Float16Type, BFloat16Type>(element))
     return makeFileError(file, "tensor '" + name + "' is " + tensor.dtype +
@@ -111,18 +100,17 @@ Expected<Checkpoint::Weight> Checkpoint::get(MLIRContext *context,
 }
 
 Expected<bool> Checkpoint::areEqual(StringRef first, StringRef second) const {
-  const SafetensorsFile &fileA = *owners.at(first), &fileB = *owners.at(second);
-  const SafetensorsFile::Tensor &a = fileA.getTensors().at(first),
-                                &b = fileB.getTensors().at(second);
+  const TensorFile::Tensor &a = owners.at(first)->getTensors().at(first),
+                           &b = owners.at(second)->getTensors().at(second);
   if (a.dtype != b.dtype || a.shape != b.shape || a.size != b.size)
     return false;
   std::vector<char> bytesA, bytesB;
   for (uint64_t done = 0; done < a.size; done += bytesA.size()) {
     bytesA.resize(std::min<uint64_t>(a.size - done, 1 << 20));
     bytesB.resize(bytesA.size());
-    if (Error error = fileA.getFile().read(a.offset + done, bytesA))
+    if (Error error = a.file->read(a.offset + done, bytesA))
       return error;
-    if (Error error = fileB.getFile().read(b.offset + done, bytesB))
+    if (Error error = b.file->read(b.offset + done, bytesB))
       return error;
     if (bytesA != bytesB)
       return false;

@@ -3,7 +3,7 @@
 #ifndef LLMDIALECT_LIB_IMPORT_CHECKPOINT_H
 #define LLMDIALECT_LIB_IMPORT_CHECKPOINT_H
 
-#include "LLMDialect/Support/Safetensors.h"
+#include "LLMDialect/Support/TensorFile.h"
 
 #include <map>
 
@@ -31,14 +31,14 @@ public:
   llvm::Expected<bool> areEqual(StringRef first, StringRef second) const;
 
 private:
-  llvm::Expected<const SafetensorsFile &> openFile(const std::string &path);
+  llvm::Expected<const TensorFile &> openFile(const std::string &path);
   llvm::Error readIndex(StringRef folder);
 
   /// The single file or the index.
   std::string path;
   Type assumedType;
-  std::map<std::string, SafetensorsFile> files;
-  llvm::StringMap<const SafetensorsFile *> owners;
+  std::map<std::string, TensorFile> files;
+  llvm::StringMap<const TensorFile *> owners;
 };
 
 } // namespace mlir::llm

@@ -2,6 +2,7 @@
 
 #include "LLMDialect/Numerics/Formulas.h"
 
+#include "LLMDialect/Numerics/FloatCodec.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -11,12 +12,15 @@ using namespace mlir::llm;
 // Quantization
 //===----------------------------------------------------------------------===//
 
+static double getLargest(Type type) {
+  return APFloat::getLargest(cast<FloatType>(type).getFloatSemantics())
+      .convertToDouble();
+}
+
 Expr llm::saturate(Expr value, Type type) {
   if (value.getElementType() == type)
     return value;
-  double largest =
-      APFloat::getLargest(cast<FloatType>(type).getFloatSemantics())
-          .convertToDouble();
+  double largest = getLargest(type);
   return clamp(value.toF32(), -largest, largest).to(type);
 }
 
@@ -31,6 +35,12 @@ static Expr narrow(SchemeAttr scheme, Expr value) {
 
 /// The scale before it is rounded for storage.
 static Expr computeWideScale(SchemeAttr scheme, Expr peak) {
+  if (scheme.getRule() == QuantRule::Unscaled)
+    return peak.like(1);
+  if (scheme.getRule() == QuantRule::TensorMax) {
+    double largest = getLargest(scheme.getElementType());
+    return maximum(magnitude(peak) / largest, 1 / (512 * largest));
+  }
   int64_t zero = scheme.getZeroPoint();
   if (scheme.getRule() == QuantRule::SignedPeak)
     return peak / -zero;
@@ -53,6 +63,12 @@ Expr llm::computeScale(SchemeAttr scheme, Expr peak) {
 Expr llm::computeCode(SchemeAttr scheme, Expr element, Expr peak) {
   auto zero = static_cast<double>(scheme.getZeroPoint());
   Expr scale = computeWideScale(scheme, peak);
+  if (auto type = dyn_cast<FloatType>(scheme.getElementType())) {
+    // In this order a NaN becomes a finite code too.
+    double largest = getLargest(type);
+    return encodeFloat(minimum(maximum(element / scale, -largest), largest),
+                       type);
+  }
   Expr code;
   if (scheme.getRule() == QuantRule::SignedPeak) {
     code = element * invert(scale) + (zero + 0.5);
@@ -69,7 +85,21 @@ Expr llm::computeCode(SchemeAttr scheme, Expr element, Expr peak) {
       .to(element.getBuilder().getI32Type());
 }
 
+Expr llm::readCode(SchemeAttr scheme, Expr stored, Expr index) {
+  Builder &b = stored.getBuilder();
+  if (stored.isFloat())
+    stored = stored.bitcast(b.getI8Type());
+  Expr shift = index.to(b.getI32Type()) * scheme.getBits();
+  Expr code = (stored.zeroExtend(b.getI32Type()) >> shift) &
+              ((1 << scheme.getBits()) - 1);
+  if (scheme.isInteger())
+    return minimum(code, scheme.getMaxCode());
+  return (code & 0x80) | minimum(code & 0x7F, scheme.getMaxCode());
+}
+
 Expr llm::centerCode(SchemeAttr scheme, Expr code) {
+  if (auto type = dyn_cast<FloatType>(scheme.getElementType()))
+    return decodeFloat(code, type);
   return (code - scheme.getZeroPoint()).toF32();
 }
 

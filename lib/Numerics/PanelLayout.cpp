@@ -17,8 +17,10 @@ RankedTensorType PanelLayout::getStorageType() const {
 
 SmallVector<Expr> PanelLayout::packCodes(ArrayRef<Expr> codes) const {
   int64_t bits = scheme.getBits();
-  SmallVector<Expr> words(getWords(), codes.front().like(0));
-  for (int64_t quad = 0; quad < getQuads(); ++quad) {
+  int64_t quads = std::ssize(codes) / 4;
+  SmallVector<Expr> words(llvm::divideCeil(quads * bits, 8),
+                          codes.front().like(0));
+  for (int64_t quad = 0; quad < quads; ++quad) {
     Expr bytes = codes[4 * quad];
     for (int64_t byte = 1; byte < 4; ++byte)
       bytes = bytes | (codes[4 * quad + byte] << 8 * byte);

@@ -1,4 +1,4 @@
 llm_dialect_library(LLMSupport
   Files.cpp
-  Safetensors.cpp
-  StridedView.cpp)
+  StridedView.cpp
+  TensorFile.cpp)

@@ -21,6 +21,12 @@ std::string llm::joinPath(StringRef folder, StringRef name) {
   return std::string(path);
 }
 
+bool llm::staysInFolder(StringRef name) {
+  namespace path = llvm::sys::path;
+  return !name.empty() && !name.contains('\0') && !path::has_root_path(name) &&
+         std::find(path::begin(name), path::end(name), "..") == path::end(name);
+}
+
 bool llm::isPresent(const Twine &path) {
   fs::file_status status;
   return !fs::status(path, status, /*follow=*/false);

@@ -322,7 +322,8 @@ struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
       if (op->hasAttr(LLMDialect::KernelAttrHelper::getNameStr()))
         return WalkResult::skip();
       if (isRowOp(op) || isElementwise(op) || (hasGPU && isa<KVReadOp>(op)) ||
-          isa<QuantizedMatmulOp, AttentionOp, QuantizeOp, DequantizeOp>(op))
+          isa<QuantizedMatmulOp, AttentionOp, QuantizeOp, AssembleOp,
+              DequantizeOp>(op))
         pending.push_back(op);
       return WalkResult::advance();
     });

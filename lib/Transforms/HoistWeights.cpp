@@ -109,10 +109,30 @@ struct Chain {
   StridedView view;
 };
 
+/// A value that becomes an argument. It is made from one chain, or by an
+/// `llm.assemble` from two.
+struct End {
+  Value value;
+  SmallVector<Chain, 2> chains;
+};
+
 struct HoistWeights : llm::impl::HoistWeightsPassBase<HoistWeights> {
   void runOnOperation() override;
 };
 } // namespace
+
+static Attribute getSource(const End &end) {
+  auto assemble = end.value.getDefiningOp<AssembleOp>();
+  Attribute first = getSource(end.chains[0].root, end.chains[0].view);
+  if (!assemble)
+    return first;
+  StridedView scales = end.chains[1].view;
+  scales.shape.resize(2, 1);
+  scales.strides.resize(2, 0);
+  return PartsAttr::get(assemble.getContext(), first,
+                        getSource(end.chains[1].root, scales),
+                        assemble.getBlockAttr());
+}
 
 static bool extendsChain(OpOperand &use) {
   return use.getOperandNumber() == 0 &&
@@ -120,14 +140,22 @@ static bool extendsChain(OpOperand &use) {
 }
 
 /// Finds the ends of the maximal chains in `function`, in program order.
-static SmallVector<std::pair<Value, Chain>> findChains(func::FuncOp function) {
+static SmallVector<End> findChains(func::FuncOp function) {
   DenseMap<Value, Chain> chains;
-  SmallVector<std::pair<Value, Chain>> ends;
+  SmallVector<End> ends;
+  auto isAssembledFromChains = [&](Operation *op) {
+    return isa<AssembleOp>(op) && chains.contains(op->getOperand(0)) &&
+           chains.contains(op->getOperand(1));
+  };
   function.walk([&](Operation *op) {
     if (op->getNumResults() != 1 ||
         op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>() != function)
       return;
     Value result = op->getResult(0);
+    if (isAssembledFromChains(op))
+      return ends.push_back(
+          {result,
+           {chains.at(op->getOperand(0)), chains.at(op->getOperand(1))}});
     Chain chain{op, {}};
     if (auto weight = dyn_cast<WeightOp>(op)) {
       chain.view = StridedView::getRowMajor(weight.getType().getShape());
@@ -140,16 +168,21 @@ static SmallVector<std::pair<Value, Chain>> findChains(func::FuncOp function) {
                extendsChain(op->getOpOperand(0))) {
       chain = chains.at(op->getOperand(0));
       if (isa<QuantizeOp>(op))
-        return ends.push_back({result, chain});
+        return ends.push_back({result, {chain}});
       chain.view = applyView(op, chain.view);
     } else {
       return;
     }
     chains.try_emplace(result, chain);
     // A constant that is not quantized stays in the code.
-    if (isa<WeightOp>(chain.root) &&
-        !llvm::all_of(result.getUses(), extendsChain))
-      ends.push_back({result, chain});
+    if (isa<WeightOp>(chain.root))
+      ends.push_back({result, {chain}});
+  });
+  llvm::erase_if(ends, [&](const End &end) {
+    return chains.contains(end.value) &&
+           llvm::all_of(end.value.getUses(), [&](OpOperand &use) {
+             return extendsChain(use) || isAssembledFromChains(use.getOwner());
+           });
   });
   return ends;
 }
@@ -157,7 +190,7 @@ static SmallVector<std::pair<Value, Chain>> findChains(func::FuncOp function) {
 static LogicalResult hoist(func::FuncOp function, WeightTable &table) {
   IRRewriter rewriter(function.getContext());
   (void)runRegionDCE(rewriter, function->getRegions());
-  SmallVector<std::pair<Value, Chain>> ends = findChains(function);
+  SmallVector<End> ends = findChains(function);
   if (ends.empty())
     return success();
   if (!function.symbolKnownUseEmpty(function->getParentOp()))
@@ -169,11 +202,11 @@ static LogicalResult hoist(func::FuncOp function, WeightTable &table) {
   function.getAllArgAttrs(attributes);
   Block &entry = function.front();
   DenseMap<int64_t, Value> arguments;
-  for (auto &[value, chain] : ends) {
-    auto weight = dyn_cast<WeightOp>(chain.root);
-    int64_t index =
-        table.getOrInsert(weight ? weight.getTensor() : "constant",
-                          value.getType(), getSource(chain.root, chain.view));
+  for (const End &end : ends) {
+    Value value = end.value;
+    auto weight = dyn_cast<WeightOp>(end.chains[0].root);
+    int64_t index = table.getOrInsert(weight ? weight.getTensor() : "constant",
+                                      value.getType(), getSource(end));
     Value &argument = arguments[index];
     if (!argument) {
       argument = entry.addArgument(value.getType(), value.getLoc());

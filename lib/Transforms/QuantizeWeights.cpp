@@ -133,6 +133,17 @@ static bool isWeight(Value value) {
   return false;
 }
 
+/// Whether `op` computes a model's logits, or shares an embedding's table.
+static bool isHead(linalg::MatmulOp op) {
+  auto returnsLogits = [](Operation *user) {
+    return isa<func::ReturnOp>(user) &&
+           user->getParentOp()->hasAttr(
+               LLMDialect::ModelAttrHelper::getNameStr());
+  };
+  return llvm::any_of(op->getUsers(), returnsLogits) ||
+         llvm::any_of(op.getInputs()[1].getUsers(), llvm::IsaPred<EmbeddingOp>);
+}
+
 static void retypeCaches(Operation *root, Type elementType) {
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](KVCacheType type) -> Type {
@@ -150,27 +161,69 @@ struct QuantizeWeights : llm::impl::QuantizeWeightsPassBase<QuantizeWeights> {
   using Base::Base;
 
   void runOnOperation() override;
+  LogicalResult chooseScheme();
   LogicalResult parseOptions();
-  LogicalResult updateModel(func::FuncOp function);
+  SchemeAttr getScheme(Value matrix, bool spansVocabulary) const;
+  Activations getPrecision(SchemeAttr used) const {
+    return used.isInteger() ? precision : Activations::F32;
+  }
+  void updateModel(func::FuncOp function);
   void rewrite(Operation *op, RewriterBase &rewriter);
 
+  StringRef schemeName;
   SchemeAttr weightScheme;
+  /// Whether the scheme is that of a checkpoint, whose values stay as they are.
+  bool keepsValues = false;
   Activations precision = Activations::F32;
   /// Null unless `kv-dtype` is given.
   Type cacheType;
+  DenseSet<Operation *> heads;
 };
 } // namespace
 
-LogicalResult QuantizeWeights::parseOptions() {
+LogicalResult QuantizeWeights::chooseScheme() {
   Location loc = getOperation().getLoc();
-  if (scheme.empty())
-    scheme = "q4";
-  weightScheme = SchemeAttr::lookup(&getContext(), scheme);
+  StringRef own;
+  for (auto function : getOperation().getOps<func::FuncOp>()) {
+    ModelAttr model =
+        LLMDialect::ModelAttrHelper(&getContext()).getAttr(function);
+    if (!model || !model.getQuantization())
+      continue;
+    own = model.getQuantization();
+    if (model.getActivations())
+      return emitError(function.getLoc())
+             << "the model is already quantized with '" << own << "'";
+  }
+
+  keepsValues = !own.empty();
+  schemeName = scheme;
+  if (schemeName.empty())
+    schemeName = keepsValues ? own : "q4";
+  weightScheme = SchemeAttr::lookup(&getContext(), schemeName);
   if (!weightScheme)
-    return emitError(loc) << "unknown quantization scheme '" << scheme
+    return emitError(loc) << "unknown quantization scheme '" << schemeName
                           << "'; the schemes are "
                           << llvm::join(SchemeAttr::getNames(), ", ");
+  if (keepsValues && weightScheme != SchemeAttr::lookup(&getContext(), own))
+    return emitError(loc) << "the checkpoint is already quantized with '" << own
+                          << "' and cannot become '" << schemeName
+                          << "'; name no scheme to keep its values, or start "
+                             "from the float checkpoint";
+  return success();
+}
 
+/// As in MLC-LLM, 8-bit floats leave out the embedding and the head.
+SchemeAttr QuantizeWeights::getScheme(Value matrix,
+                                      bool spansVocabulary) const {
+  if (keepsValues)
+    return SchemeAttr::getCast(getElementTypeOrSelf(matrix));
+  if (spansVocabulary && weightScheme.isCoded() && !weightScheme.isInteger())
+    return SchemeAttr::getCast(Float16Type::get(matrix.getContext()));
+  return weightScheme;
+}
+
+LogicalResult QuantizeWeights::parseOptions() {
+  Location loc = getOperation().getLoc();
   // Only a CPU is faster for rounding its activations.
   auto target =
       LLMDialect::TargetAttrHelper(&getContext()).getAttr(getOperation());
@@ -184,7 +237,7 @@ LogicalResult QuantizeWeights::parseOptions() {
                             << "'; expected f32 or int8";
     if (*named == Activations::Int8 && !weightScheme.isInteger())
       return emitError(loc) << "int8 activations need an integer scheme, but '"
-                            << scheme << "' keeps weights as floats";
+                            << schemeName << "' keeps weights as floats";
     precision = *named;
   }
 
@@ -199,46 +252,43 @@ LogicalResult QuantizeWeights::parseOptions() {
   return success();
 }
 
-LogicalResult QuantizeWeights::updateModel(func::FuncOp function) {
+void QuantizeWeights::updateModel(func::FuncOp function) {
   LLMDialect::ModelAttrHelper helper(&getContext());
   ModelAttr model = helper.getAttr(function);
   if (!model)
-    return success();
-  if (StringAttr earlier = model.getQuantization())
-    return emitError(function.getLoc())
-           << "the model is already quantized with '" << earlier.getValue()
-           << "'";
+    return;
 
   Builder builder(&getContext());
   if (!cacheType && !weightScheme.getElementType().isF32())
     retypeCaches(function, builder.getF16Type());
   helper.setAttr(
       function,
-      ModelAttr::get(
-          &getContext(), model.getArchitecture(), model.getCheckpoint(),
-          model.getVocabSize(), model.getMaxSeqLen(), model.getPageSize(),
-          model.getEndTokens(), builder.getStringAttr(StringRef(scheme)),
-          builder.getStringAttr(stringifyActivations(precision))));
-  return success();
+      ModelAttr::get(&getContext(), model.getArchitecture(),
+                     model.getCheckpoint(), model.getVocabSize(),
+                     model.getMaxSeqLen(), model.getPageSize(),
+                     model.getEndTokens(), builder.getStringAttr(schemeName),
+                     builder.getStringAttr(stringifyActivations(precision))));
 }
 
 void QuantizeWeights::rewrite(Operation *op, RewriterBase &rewriter) {
   if (auto matmul = dyn_cast<linalg::MatmulOp>(op)) {
     if (!isWeight(matmul.getInputs()[1]))
       return;
-    if (isQuantizableMatmul(matmul))
-      rewriteAsQuantizedMatmul(rewriter, matmul, weightScheme, precision);
-    else
+    if (!isQuantizableMatmul(matmul)) {
       emitWarning(op->getLoc(), "this weight is not quantized: only a product "
                                 "of float matrices with an f32 result can be");
+      return;
+    }
+    SchemeAttr used = getScheme(matmul.getInputs()[1], heads.contains(op));
+    rewriteAsQuantizedMatmul(rewriter, matmul, used, getPrecision(used));
   } else if (auto embedding = dyn_cast<EmbeddingOp>(op)) {
     Value table = embedding.getTable();
     if (isQuantizableMatrix(table) && isWeight(table) &&
         !op->hasAttr(LLMDialect::KeepFloatAttrHelper::getNameStr()))
-      embedding.getTableMutable().assign(
-          quantize(rewriter, table, weightScheme));
+      embedding.getTableMutable().assign(quantize(
+          rewriter, table, getScheme(table, /*spansVocabulary=*/true)));
   } else if (auto product = dyn_cast<QuantizedMatmulOp>(op)) {
-    if (!activations.empty() &&
+    if ((keepsValues || !activations.empty()) &&
         product.getWeight().getType().getScheme().isInteger())
       product.setActivations(precision);
   }
@@ -246,17 +296,19 @@ void QuantizeWeights::rewrite(Operation *op, RewriterBase &rewriter) {
 
 void QuantizeWeights::runOnOperation() {
   ModuleOp module = getOperation();
-  if (failed(parseOptions()))
+  if (failed(chooseScheme()) || failed(parseOptions()))
     return signalPassFailure();
   for (auto function : module.getOps<func::FuncOp>())
-    if (failed(updateModel(function)))
-      return signalPassFailure();
+    updateModel(function);
   if (cacheType)
     retypeCaches(module, cacheType);
 
   // Rewriting moves ops, which a walk does not allow.
   SmallVector<Operation *> ops;
+  heads.clear();
   module.walk([&](Operation *op) {
+    if (auto matmul = dyn_cast<linalg::MatmulOp>(op); matmul && isHead(matmul))
+      heads.insert(op);
     if (isa<linalg::MatmulOp, EmbeddingOp, QuantizedMatmulOp>(op))
       ops.push_back(op);
   });

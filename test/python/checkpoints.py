@@ -6,10 +6,11 @@ import numpy as np
 import torch
 import transformers
 
-from oracles import round_trip
+from oracles import FP8_SCHEMES, round_trip
 
 # Below every test model's vocabulary size.
 TOKEN_LIMIT = 250
+VOCABULARY_PARTS = ["embed_tokens", "wte", "lm_head"]
 
 transformers.logging.disable_progress_bar()
 
@@ -64,8 +65,10 @@ def load(folder, scheme="q0f32"):
     model.requires_grad_(False)
     for name, weight in model.named_parameters():
         if weight.ndim == 2 and ".wpe." not in name:
-            rows = _by_rows(name, weight)
-            rows.copy_(torch.from_numpy(round_trip(rows.numpy(), scheme)))
+            stays_f16 = scheme in FP8_SCHEMES and name.split(".")[-2] in VOCABULARY_PARTS
+            for rows in _by_rows(name, weight).chunk(3 if ".c_attn." in name else 1):
+                values = round_trip(rows.numpy(), "q0f16" if stays_f16 else scheme)
+                rows.copy_(torch.from_numpy(values))
     return model
 
 

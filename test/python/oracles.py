@@ -14,8 +14,9 @@ MLC_SCHEMES = {
     "q3f16_0": (40, 3, np.float16),
     "q3f16_1": (40, 3, np.float16),
 }
+FP8_SCHEMES = {"e4m3_e4m3_f16": ml_dtypes.float8_e4m3fn, "e5m2_e5m2_f16": ml_dtypes.float8_e5m2}
 INTEGER_SCHEMES = [*GGUF_SCHEMES, *MLC_SCHEMES]
-SCHEMES = [*FLOAT_SCHEMES, *INTEGER_SCHEMES]
+SCHEMES = [*FLOAT_SCHEMES, *INTEGER_SCHEMES, *FP8_SCHEMES]
 
 
 def relative_l2(actual, expected):
@@ -30,17 +31,38 @@ def round_trip(weight, scheme):
     weight = np.asarray(weight, np.float32)
     if scheme in FLOAT_SCHEMES:
         return weight.astype(FLOAT_SCHEMES[scheme]).astype(np.float32)
+    if scheme in FP8_SCHEMES:
+        codes, scale = quantize_fp8(weight, scheme)
+        return codes.astype(np.float32) * scale
     if scheme in GGUF_SCHEMES:
         kind = GGUF_SCHEMES[scheme]
         values = gguf.dequantize(gguf.quantize(_groups(weight, 32), kind), kind)
     else:
-        size, limit, dtype = MLC_SCHEMES[scheme]
-        groups, limit = _groups(weight, size).astype(dtype), dtype(limit)
-        scale = np.abs(groups).max(axis=-1, keepdims=True) / limit
-        ratio = np.divide(groups, scale, out=np.zeros_like(groups), where=scale != 0)
-        codes = np.clip(np.rint(ratio + limit), 0, 2 * limit)
-        values = (codes - limit).astype(np.float32) * scale.astype(np.float32)
+        codes, scale = quantize_mlc(weight, scheme)
+        values = (codes - MLC_SCHEMES[scheme][1]).astype(np.float32) * scale.astype(np.float32)
     return np.ascontiguousarray(values.reshape(*weight.shape[:-1], -1)[..., : weight.shape[-1]])
+
+
+def quantize_mlc(weight, scheme):
+    """The codes, as floats, and the scale of each group."""
+    size, limit, dtype = MLC_SCHEMES[scheme]
+    groups, limit = _groups(weight, size).astype(dtype), dtype(limit)
+    scale = np.abs(groups).max(axis=-1, keepdims=True) / limit
+    ratio = np.divide(groups, scale, out=np.zeros_like(groups), where=scale != 0)
+    return np.clip(np.rint(ratio + limit), 0, 2 * limit), scale
+
+
+def quantize_fp8(weight, scheme):
+    """The 8-bit floats of an f32 matrix, and its one scale."""
+    scale = np.float32(1)
+    if scheme == "e4m3_e4m3_f16":
+        scale = max(np.abs(weight).max() / np.float32(448), np.float32(1 / (448 * 512)))
+    return saturate(weight / scale, FP8_SCHEMES[scheme]), scale
+
+
+def saturate(values, dtype):
+    largest = float(ml_dtypes.finfo(dtype).max)
+    return np.clip(values, -largest, largest).astype(dtype)
 
 
 def _groups(weight, size):

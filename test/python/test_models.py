@@ -91,6 +91,7 @@ def test_f32(name, checkpoint, compile_model):
         ("llama-odd", "q3f16_0"),
         ("gpt2", "q4_0"),
         ("gpt2", "q0f16"),
+        ("gpt2", "e4m3_e4m3_f16"),
     ],
 )
 def test_quantized_with_f32_activations(name, scheme, checkpoint, compile_model):

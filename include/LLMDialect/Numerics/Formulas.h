@@ -22,11 +22,14 @@ Expr saturate(Expr value, Type type);
 
 /// Folds the next element of a group into its peak, which starts at zero.
 Expr updatePeak(Expr peak, Expr element);
-/// The scale, of the scheme's scale type, of a group with that peak.
+/// The scale, of the scheme's scale type, of a group with that peak. Under the
+/// rule `tensor_max` a peak is always the whole matrix's.
 Expr computeScale(SchemeAttr scheme, Expr peak);
 /// The i32 code of an element of a group with that peak.
 Expr computeCode(SchemeAttr scheme, Expr element, Expr peak);
-/// `code - zero_point` as f32, for an i32 code.
+/// The i32 code at `index` in an element of the codes of an `llm.assemble`.
+Expr readCode(SchemeAttr scheme, Expr stored, Expr index);
+/// For an i32 code, `code - zero_point` or the 8-bit float's value, as f32.
 Expr centerCode(SchemeAttr scheme, Expr code);
 /// The value of an i32 code, given a scale of any float type.
 Expr dequantize(SchemeAttr scheme, Expr code, Expr scale);

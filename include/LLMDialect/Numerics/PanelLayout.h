@@ -48,7 +48,8 @@ struct PanelLayout {
   int64_t getBytes() const { return getPanels() * getPanelBytes(); }
   RankedTensorType getStorageType() const;
 
-  /// The words that hold a group's codes. All are i32.
+  /// The words that hold a group's codes, or those from a multiple of 32 on.
+  /// All are i32.
   SmallVector<Expr> packCodes(ArrayRef<Expr> codes) const;
   /// Quad `quad` of a group, and its code `index`. `getWord` loads a word.
   Expr unpackQuad(int64_t quad, function_ref<Expr(int64_t)> getWord) const;

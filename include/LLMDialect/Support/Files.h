@@ -19,6 +19,11 @@ llvm::Error makeFileError(StringRef path, const Twine &message);
 
 std::string joinPath(StringRef folder, StringRef name);
 
+/// Whether `name` is relative and never goes up. Looks at the text alone, since
+/// the files of a hub cache are symbolic links that do lead out of their
+/// folder.
+bool staysInFolder(StringRef name);
+
 /// Whether `path` names anything, a dangling symbolic link included.
 bool isPresent(const Twine &path);
 

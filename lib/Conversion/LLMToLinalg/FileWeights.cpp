@@ -2,7 +2,7 @@
 
 #include "Patterns.h"
 
-#include "LLMDialect/Support/Safetensors.h"
+#include "LLMDialect/Support/TensorFile.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -52,7 +52,7 @@ LogicalResult llm::convertWeightsToArguments(ModuleOp module) {
 }
 
 static llvm::Expected<TypedAttr> readResource(WeightOp op) {
-  llvm::Expected<SafetensorsFile> file = SafetensorsFile::open(op.getFile());
+  llvm::Expected<TensorFile> file = TensorFile::open(op.getFile());
   if (!file)
     return file.takeError();
   auto tensor = file->get(op.getTensor(), op.getType());
@@ -61,7 +61,7 @@ static llvm::Expected<TypedAttr> readResource(WeightOp op) {
   AsmResourceBlob blob =
       HeapAsmResourceBlob::allocate(tensor->size, alignof(uint64_t));
   if (llvm::Error error =
-          file->getFile().read(tensor->offset, blob.getMutableData()))
+          tensor->file->read(tensor->offset, blob.getMutableData()))
     return error;
   return DenseResourceElementsAttr::get(op.getType(), op.getTensor(),
                                         std::move(blob));

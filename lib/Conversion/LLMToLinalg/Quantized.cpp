@@ -1,7 +1,7 @@
 //===- Quantized.cpp - Quantized matrices as plain tensors ----------------===//
 //
-// With an integer scheme a matrix is its codes, `[rows, groups, group]` with a
-// byte for each, and its scales, `[rows, groups]`. With a float scheme it is
+// With a coded scheme a matrix is its codes, `[rows, groups, group]` with a
+// byte for each, and its scales, `[rows, groups]`. With any other it is
 // its elements, `[rows, columns]`.
 //
 //===----------------------------------------------------------------------===//
@@ -17,7 +17,7 @@ static SmallVector<RankedTensorType> getStorageTypes(QuantizedType type) {
   SchemeAttr scheme = type.getScheme();
   int64_t rows = type.getRows();
   int64_t groups = type.getGroupsPerRow();
-  if (!scheme.isInteger())
+  if (!scheme.isCoded())
     return {RankedTensorType::get({rows, type.getColumns()},
                                   scheme.getElementType())};
   return {RankedTensorType::get({rows, groups, scheme.getGroupSize()},
@@ -34,7 +34,7 @@ static Expr dequantizeByte(SchemeAttr scheme, Expr code, Expr scale) {
 static Expr loadElement(TensorBuilder &b, Type type, ValueRange storage,
                         Expr row, Expr column) {
   auto quantized = dyn_cast<QuantizedType>(type);
-  if (!quantized || !quantized.getScheme().isInteger())
+  if (!quantized || !quantized.getScheme().isCoded())
     return b.extract(storage[0], {row, column});
   SchemeAttr scheme = quantized.getScheme();
   Expr group = column / scheme.getGroupSize();
@@ -73,7 +73,7 @@ static Replacements lowerQuantize(TensorBuilder &b, QuantizeOp op,
   Value input = operands.getInput()[0];
   SchemeAttr scheme = op.getType().getScheme();
   SmallVector<RankedTensorType> types = getStorageTypes(op.getType());
-  if (!scheme.isInteger())
+  if (!scheme.isCoded())
     return {{b.generic({{input, {0, 1}}}, {b.empty(types[0]), {0, 1}},
                        [&](ArrayRef<Expr> x) {
                          return saturate(x[0], scheme.getElementType());
@@ -81,12 +81,48 @@ static Replacements lowerQuantize(TensorBuilder &b, QuantizeOp op,
 
   Value groups = splitIntoGroups(b, input, op.getType());
   Value peaks = reduceGroups(b, groups, updatePeak);
+  if (scheme.getRule() == QuantRule::TensorMax) {
+    Value peak =
+        b.generic({{peaks, {0, 1}}}, {b.fill(emptyF32(b, {}), 0), {}},
+                  [](ArrayRef<Expr> x) { return updatePeak(x[1], x[0]); });
+    peaks = b.generic({{peak, {}}}, {emptyF32(b, types[1].getShape()), {0, 1}},
+                      [](ArrayRef<Expr> x) { return x[0]; });
+  }
   Value codes = b.generic(
       {{groups, {0, 1, 2}}, {peaks, {0, 1}}}, {b.empty(types[0]), {0, 1, 2}},
       [&](ArrayRef<Expr> x) { return computeCode(scheme, x[0], x[1]); });
   Value scales =
       b.generic({{peaks, {0, 1}}}, {b.empty(types[1]), {0, 1}},
                 [&](ArrayRef<Expr> x) { return computeScale(scheme, x[0]); });
+  return {{codes, scales}};
+}
+
+static Replacements lowerAssemble(TensorBuilder &b, AssembleOp op,
+                                  Expanded<AssembleOp> operands) {
+  SchemeAttr scheme = op.getType().getScheme();
+  SmallVector<RankedTensorType> types = getStorageTypes(op.getType());
+  int64_t columns = op.getType().getColumns();
+  int64_t packed = scheme.getCodesPer(getElementTypeOrSelf(op.getCodes()));
+  Value codes =
+      b.generic({}, {b.empty(types[0]), {0, 1, 2}}, [&](ArrayRef<Expr>) {
+        Expr column = b.loopIndex(1) * scheme.getGroupSize();
+        column = column + b.loopIndex(2);
+        Expr stored =
+            b.extract(operands.getCodes()[0],
+                      {b.loopIndex(0), minimum(column, columns - 1) / packed});
+        return select(column < columns,
+                      readCode(scheme, stored, column % packed),
+                      scheme.getZeroPoint());
+      });
+  Value scales =
+      b.generic({}, {b.empty(types[1]), {0, 1}}, [&](ArrayRef<Expr>) {
+        SmallVector<Value> block{b.loopIndex(0) / op.getBlock()[0],
+                                 b.loopIndex(1) * scheme.getGroupSize() /
+                                     op.getBlock()[1]};
+        block.truncate(op.getScales().getType().getRank());
+        return saturate(b.extract(operands.getScales()[0], block),
+                        scheme.getScaleType());
+      });
   return {{codes, scales}};
 }
 
@@ -129,7 +165,7 @@ static Replacements lowerMatmul(TensorBuilder &b, QuantizedMatmulOp op,
   QuantizedType type = op.getWeight().getType();
   Value tokens = b.size(input, 0);
   Value sums = b.fill(emptyF32(b, op.getType().getShape(), tokens), 0);
-  if (type.getScheme().isInteger()) {
+  if (type.getScheme().isCoded()) {
     Value groups = splitIntoGroups(b, input, type);
     if (op.getActivations() == Activations::Int8)
       groups = roundActivations(b, groups);
@@ -156,6 +192,7 @@ void llm::populateQuantizedPatterns(TypeConverter &converter,
     return success();
   });
   addLowering(converter, patterns, lowerQuantize);
+  addLowering(converter, patterns, lowerAssemble);
   addLowering(converter, patterns, lowerDequantize);
   addLowering(converter, patterns, lowerEmbedding);
   addLowering(converter, patterns, lowerMatmul);

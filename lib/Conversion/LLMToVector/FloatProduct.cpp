@@ -2,6 +2,7 @@
 
 #include "LLMDialect/Numerics/Formulas.h"
 #include "PanelProduct.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numeric>
 
@@ -24,10 +25,13 @@ public:
     int64_t size = layout.type.getColumns();
     Pointer row = tile + token * getRowBytes();
     b.forVectors(size, kLanes, [&](Expr first, int64_t lanes) {
-      (row + first * 4).storeBytes((input + first).load(lanes).toF32());
+      Expr inputs = (input + first).load(lanes).toF32();
+      (row + first * 4)
+          .storeBytes(arrange(padLanes(inputs, alignLanes(lanes))));
     });
-    if (int64_t padding = getRowBytes() / 4 - size)
-      (row + size * 4).storeBytes(b.splat(0, padding));
+    int64_t filled = alignLanes(size);
+    if (int64_t padding = getRowBytes() / 4 - filled)
+      (row + filled * 4).storeBytes(b.splat(0, padding));
   }
 
   int64_t getUnpackedBlockBytes() const override {
@@ -36,7 +40,7 @@ public:
 
   void unpackBlock(KernelBuilder &b, Pointer block, Pointer to) const override {
     Expr floats = loadFloats(block);
-    if (!layout.scheme.isInteger())
+    if (!layout.scheme.isCoded())
       return to.storeBytes(floats);
     for (auto [i, code] : llvm::enumerate(loadCodes(b, block)))
       (to + i * kRows * 4).storeBytes(dequantize(layout.scheme, code, floats));
@@ -66,7 +70,7 @@ public:
     constexpr int64_t kChains = 4;
     int64_t blockBytes = layout.getBlockBytes();
     int64_t groups = layout.type.getGroupsPerRow();
-    int64_t step = layout.scheme.isInteger() ? 1 : kChains;
+    int64_t step = layout.scheme.isCoded() ? 1 : kChains;
 
     auto addBlocks = [&](Expr first, int64_t count, Exprs chains) {
       prefetchAhead(panel + first * blockBytes, count * blockBytes);
@@ -86,7 +90,15 @@ public:
     sums.store(std::accumulate(chains.begin() + 1, chains.end(), chains[0]));
   }
 
-private:
+protected:
+  /// Puts whole quads of inputs in the order in which columns are multiplied.
+  virtual Expr arrange(Expr inputs) const { return inputs; }
+  /// Rounds up to whole quads, if the scheme has them.
+  int64_t alignLanes(int64_t lanes) const {
+    return layout.scheme.isCoded() ? llvm::divideCeilSigned(lanes, 4) * 4
+                                   : lanes;
+  }
+
   int64_t getGroupSize() const { return layout.scheme.getGroupSize(); }
   int64_t getRowBytes() const {
     return layout.type.getGroupsPerRow() * getActivationBytes();
@@ -99,6 +111,7 @@ private:
         .toF32();
   }
 
+private:
   Exprs loadCodes(KernelBuilder &b, Pointer block) const {
     Exprs words;
     for (int64_t word = 0; word < layout.getWords(); ++word)
@@ -115,7 +128,7 @@ private:
       return (inputs + i * 4).loadAs(b.getF32Type());
     };
     Expr floats = loadFloats(block);
-    if (!layout.scheme.isInteger())
+    if (!layout.scheme.isCoded())
       return multiplyAdd(loadInput(0), floats, sum);
     Exprs partial(2, b.splat(0, kRows));
     for (auto [i, code] : llvm::enumerate(loadCodes(b, block))) {
@@ -125,8 +138,94 @@ private:
     return multiplyAdd(partial[0] + partial[1], floats, sum);
   }
 };
+
+/// 8-bit floats become the high bits of f16s, which CPUs widen in one
+/// instruction, subnormals included. As 16-bit lanes, the low bytes of a word
+/// are codes 0 and 2 of its quad and the high bytes 1 and 3. So inputs are kept
+/// in that order, and a vector has two adjacent lanes for each row.
+class Float8Product : public FloatProduct {
+public:
+  using FloatProduct::FloatProduct;
+
+  void unpackBlock(KernelBuilder &b, Pointer block, Pointer to) const override {
+    Expr scales = loadScales(block);
+    b.loop(0, layout.getWords(), 1, [&](Expr word) {
+      Pointer next = to + word * (4 * kRows * 4);
+      for (Expr pairs : loadPairs(b, block, word)) {
+        for (int64_t member : {0, 1}) {
+          next.storeBytes(takeMember(pairs, member) * scales);
+          next = next + kRows * 4;
+        }
+      }
+    });
+  }
+
+  void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
+                   Pointer sums) const override {
+    auto addBlock = [&](Expr group, Exprs total) -> Exprs {
+      Pointer block = panel + group * layout.getBlockBytes();
+      Pointer inputs = tile + group * getActivationBytes();
+      auto addWord = [&](Expr word, Exprs partial) {
+        prefetchAhead(block + word * kWordBytes, kWordBytes);
+        for (auto [half, pairs] : llvm::enumerate(loadPairs(b, block, word))) {
+          Expr two = (inputs + word * 16 + half * 8).loadAs(b.getF32Type(), 2);
+          Expr repeated =
+              shuffle(two, 2 * kRows, [](int64_t lane) { return lane % 2; });
+          partial[half] = multiplyAdd(repeated, pairs, partial[half]);
+        }
+        return partial;
+      };
+      Exprs partial = b.unrolledLoop(0, b.index(layout.getWords()), 1,
+                                     Exprs(2, b.splat(0, 2 * kRows)), addWord);
+      prefetchAhead(block + layout.getScaleOffset(), kWordBytes);
+      Expr pairs = partial[0] + partial[1];
+      return {multiplyAdd(takeMember(pairs, 0) + takeMember(pairs, 1),
+                          loadScales(block), total[0])};
+    };
+    sums.store(b.loop(0, layout.type.getGroupsPerRow(), 1, b.splat(0, kRows),
+                      addBlock)[0]);
+  }
+
+private:
+  static constexpr int64_t kWordBytes = kRows * 4;
+
+  static Expr shuffle(Expr vector, int64_t lanes,
+                      function_ref<int64_t(int64_t)> getSource) {
+    auto mask = llvm::map_to_vector(llvm::seq(lanes), getSource);
+    return vector.apply<vector::ShuffleOp>(Value(vector), ArrayRef(mask));
+  }
+  static Expr takeMember(Expr pairs, int64_t member) {
+    return shuffle(pairs, kRows, [&](int64_t row) { return 2 * row + member; });
+  }
+
+  Expr arrange(Expr inputs) const override {
+    return shuffle(inputs, cast<VectorType>(inputs.getType()).getNumElements(),
+                   [](int64_t i) { return i / 4 * 4 + i % 2 * 2 + i / 2 % 2; });
+  }
+
+  /// With a bit less of exponent than an f16, a code reads 2^8 times too small.
+  bool isE4M3() const {
+    return isa<Float8E4M3FNType>(layout.scheme.getElementType());
+  }
+  Expr loadScales(Pointer block) const {
+    return loadFloats(block) * (isE4M3() ? 256 : 1);
+  }
+
+  /// Codes 0 and 2, and codes 1 and 3, of each row's `word`.
+  Exprs loadPairs(KernelBuilder &b, Pointer block, Expr word) const {
+    auto widen = [&](Expr high) {
+      if (isE4M3())
+        high = high.apply<arith::ShRSIOp>(Value(high.like(1))) & ~0x4000;
+      return high.bitcast(b.getF16Type()).toF32();
+    };
+    Expr lanes = (block + word * kWordBytes).loadAs(b.getI16Type(), 2 * kRows);
+    return {widen(lanes << 8), widen(lanes & ~0xFF)};
+  }
+};
 } // namespace
 
 std::unique_ptr<PanelProduct> llm::createFloatProduct(QuantizedType type) {
+  if (type.getScheme().isCoded() && !type.getScheme().isInteger())
+    return std::make_unique<Float8Product>(type);
   return std::make_unique<FloatProduct>(type);
 }

@@ -32,6 +32,8 @@ static LogicalResult schedule(KernelBuilder &b, ArrayRef<Operation *> ops) {
     return scheduleAttention(b, attention);
   if (auto quantize = dyn_cast<QuantizeOp>(last))
     scheduleQuantize(b, quantize);
+  else if (auto assemble = dyn_cast<AssembleOp>(last))
+    scheduleAssemble(b, assemble);
   else if (auto dequantize = dyn_cast<DequantizeOp>(last))
     scheduleDequantize(b, dequantize);
   else if (ops.size() == 1 && isElementwise(last))

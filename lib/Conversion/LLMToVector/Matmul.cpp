@@ -152,7 +152,7 @@ std::string MatmulSchedule::getRoutineName(StringRef kind) {
                        product->layout.type.getColumns(),
                        scheme.getElementType(), scheme.getGroupSize(),
                        scheme.getZeroPoint(),
-                       scheme.isInteger() ? scheme.getMaxCode() : 0,
+                       scheme.isCoded() ? scheme.getMaxCode() : 0,
                        product->layout.getFloatType(), tiles.registerTokens,
                        tiles.taskOutputs, tiles.depth);
 }

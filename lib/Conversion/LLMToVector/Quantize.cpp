@@ -9,34 +9,67 @@ using namespace mlir::llm;
 
 static constexpr int64_t kRows = PanelLayout::kRows;
 
+/// Stores the codes of a block, which `getCodes` gives a column at a time.
+static void storeCodes(KernelBuilder &b, const PanelLayout &layout,
+                       Pointer block, function_ref<Expr(Expr)> getCodes) {
+  int64_t group = layout.scheme.getGroupSize();
+  Pointer codes = b.allocateLocal(b.getI32Type(), group * kRows);
+  b.loop(0, group, 1, [&](Expr i) { (codes + i * kRows).store(getCodes(i)); });
+
+  // A run of 32 codes fills whole words, as a group of that size does.
+  constexpr int64_t kRun = 32;
+  b.forVectors(group, kRun, [&](Expr first, int64_t count) {
+    Exprs loaded;
+    for (int64_t i = 0; i < count; ++i)
+      loaded.push_back((codes + (first + i) * kRows).load(kRows));
+    Pointer words =
+        block +
+        first / kRun * PanelLayout::getWordOffset(layout.scheme.getBits());
+    for (auto [i, word] : llvm::enumerate(layout.packCodes(loaded)))
+      (words + PanelLayout::getWordOffset(static_cast<int64_t>(i)))
+          .storeBytes(word);
+  });
+}
+
+/// The largest magnitude in a matrix.
+static Expr findPeak(KernelBuilder &b, const View &input, QuantizedType type) {
+  Pointer peaks = b.allocateShared(b.getF32Type(), type.getRows());
+  auto fold = [&](Pointer first, int64_t count) {
+    return b.loop(0, count, 1, b.splat(0, kScalar),
+                  [&](Expr i, Exprs peak) -> Exprs {
+                    return {updatePeak(peak[0], (first + i).load().toF32())};
+                  })[0];
+  };
+  b.parallel(type.getRows(), kRows, [&](Expr row) {
+    (peaks + row).store(fold(input.at(row), type.getColumns()));
+  });
+  return fold(peaks, type.getRows());
+}
+
 /// Quantizes one group of each row of a panel. `columns` is `[group, kRows]`.
+/// `matrixPeak` is null unless the rule needs it.
 static void emitBlock(KernelBuilder &b, const PanelLayout &layout,
-                      Pointer columns, Pointer block) {
+                      Pointer columns, Expr matrixPeak, Pointer block) {
   SchemeAttr scheme = layout.scheme;
   auto loadColumn = [&](Expr::Operand offset) {
     return (columns + offset).load(kRows).toF32();
   };
-  if (!scheme.isInteger())
+  if (!scheme.isCoded())
     return block.storeBytes(
         saturate(columns.load(kRows), scheme.getElementType()));
 
   int64_t size = scheme.getGroupSize() * kRows;
-  Expr peak = b.loop(0, size, kRows, b.splat(0, kRows),
-                     [&](Expr offset, Exprs peak) -> Exprs {
-                       return {updatePeak(peak[0], loadColumn(offset))};
-                     })[0];
+  Expr peak = b.splat(0, kRows);
+  if (matrixPeak)
+    peak = peak.like(matrixPeak);
+  else
+    peak = b.loop(0, size, kRows, peak, [&](Expr offset, Exprs peak) -> Exprs {
+      return {updatePeak(peak[0], loadColumn(offset))};
+    })[0];
   (block + layout.getScaleOffset()).storeBytes(computeScale(scheme, peak));
-
-  Pointer codes = b.allocateLocal(b.getI32Type(), size);
-  b.loop(0, size, kRows, [&](Expr offset) {
-    (codes + offset).store(computeCode(scheme, loadColumn(offset), peak));
+  storeCodes(b, layout, block, [&](Expr i) {
+    return computeCode(scheme, loadColumn(i * kRows), peak);
   });
-  Exprs loaded;
-  for (int64_t offset = 0; offset < size; offset += kRows)
-    loaded.push_back((codes + offset).load(kRows));
-  for (auto [i, word] : llvm::enumerate(layout.packCodes(loaded)))
-    (block + PanelLayout::getWordOffset(static_cast<int64_t>(i)))
-        .storeBytes(word);
 }
 
 void llm::scheduleQuantize(KernelBuilder &b, QuantizeOp op) {
@@ -44,7 +77,10 @@ void llm::scheduleQuantize(KernelBuilder &b, QuantizeOp op) {
   int64_t group = layout.scheme.getGroupSize();
   View input = b.getView(op.getInput());
   // Several groups of a float scheme are transposed at once.
-  int64_t step = layout.scheme.isInteger() ? group : 32;
+  int64_t step = layout.scheme.isCoded() ? group : 32;
+  Expr matrixPeak;
+  if (layout.scheme.getRule() == QuantRule::TensorMax)
+    matrixPeak = findPeak(b, input, op.getType());
 
   b.parallel(layout.getPanels(), [&](Expr panel) {
     Pointer columns =
@@ -66,9 +102,55 @@ void llm::scheduleQuantize(KernelBuilder &b, QuantizeOp op) {
             Pointer block = b.getView(op.getResult()).base +
                             panel * layout.getPanelBytes() +
                             (first + i) / group * layout.getBlockBytes();
-            emitBlock(b, layout, columns + i * kRows, block);
+            emitBlock(b, layout, columns + i * kRows, matrixPeak, block);
           });
         });
+  });
+}
+
+void llm::scheduleAssemble(KernelBuilder &b, AssembleOp op) {
+  QuantizedType type = op.getType();
+  PanelLayout layout(type);
+  SchemeAttr scheme = layout.scheme;
+  View codes = b.getView(op.getCodes()), scales = b.getView(op.getScales());
+  int64_t packed = scheme.getCodesPer(codes.base.getElementType());
+  int64_t width = scheme.getGroupSize() / packed;
+
+  b.parallel(layout.getPanels(), [&](Expr panel) {
+    // The rows that pad the last panel repeat a code, with a scale of zero.
+    Pointer stored =
+        b.allocateLocal(codes.base.getElementType(), width * kRows);
+    Pointer rowScales = b.allocateLocal(scheme.getScaleType(), kRows);
+    Expr rows = minimum(type.getRows() - panel * kRows, kRows);
+    b.loop(0, width * kRows, 1,
+           [&](Expr i) { (stored + i).store(codes.base.load()); });
+    rowScales.store(b.splat(0, kRows));
+
+    b.loop(0, type.getGroupsPerRow(), 1, [&](Expr group) {
+      Expr first = group * scheme.getGroupSize();
+      Expr count = minimum(codes.sizes[1] - group * width, width);
+      b.loop(0, rows, 1, [&](Expr lane) {
+        Expr row = panel * kRows + lane;
+        Pointer from = codes.at({row, group * width});
+        b.loop(0, count, 1, [&](Expr i) {
+          (stored + i * kRows + lane).store((from + i).load());
+        });
+        Pointer scale =
+            scales.at({row / op.getBlock()[0], first / op.getBlock()[1]});
+        (rowScales + lane).store(saturate(scale.load(), scheme.getScaleType()));
+      });
+
+      Pointer block = b.getView(op.getResult()).base +
+                      panel * layout.getPanelBytes() +
+                      group * layout.getBlockBytes();
+      (block + layout.getScaleOffset()).storeBytes(rowScales.load(kRows));
+      storeCodes(b, layout, block, [&](Expr i) {
+        Expr column = (stored + i / packed * kRows).load(kRows);
+        return select(first + i < type.getColumns(),
+                      readCode(scheme, column, i % packed),
+                      scheme.getZeroPoint());
+      });
+    });
   });
 }
 
@@ -86,7 +168,7 @@ void llm::emitDequantizedRow(KernelBuilder &b, Value matrix, Expr row,
     Expr number = (block + layout.getScaleOffset() +
                    lane * (floatType.getIntOrFloatBitWidth() / 8))
                       .loadAs(floatType);
-    if (!scheme.isInteger())
+    if (!scheme.isCoded())
       return (out + first).store(number);
     auto getWord = [&](int64_t word) {
       return (block + PanelLayout::getWordOffset(word) + lane * 4)

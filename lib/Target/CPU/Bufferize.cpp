@@ -37,15 +37,6 @@ static bool isPassable(Type type) {
 
 static LogicalResult recordEntry(func::FuncOp function) {
   FunctionType type = function.getFunctionType();
-  for (Type passed :
-       llvm::concat<const Type>(type.getInputs(), type.getResults()))
-    if (!isPassable(passed))
-      return emitError(function.getLoc(), "public function '")
-             << function.getName() << "' passes " << passed
-             << ", but callers can pass only ranked tensors, of up to 8 axes, "
-                "and scalars of f16, bf16, f32, f64, i1, i8, i16, i32, i64 or "
-                "index";
-
   Builder b(function);
   SmallVector<Type> inputs;
   SmallVector<int64_t> mutableInputs;
@@ -60,6 +51,14 @@ static LogicalResult recordEntry(func::FuncOp function) {
       mutableInputs.push_back(static_cast<int64_t>(inputs.size()));
     inputs.push_back(input);
   }
+
+  for (Type passed : llvm::concat<const Type>(inputs, type.getResults()))
+    if (!isPassable(passed))
+      return emitError(function.getLoc(), "public function '")
+             << function.getName() << "' passes " << passed
+             << ", but callers can pass only ranked tensors, of up to 8 axes, "
+                "and scalars of f16, bf16, f32, f64, i1, i8, i16, i32, i64 or "
+                "index";
   function->setAttr(
       LLMDialect::EntryAttrHelper::getNameStr(),
       b.getAttr<EntryAttr>(function.getSymNameAttr(),
