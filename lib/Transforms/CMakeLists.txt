@@ -4,6 +4,17 @@ llm_dialect_library(LLMTransforms
   HoistWeights.cpp
   InsertChecks.cpp
   Kernels.cpp
+  Legalize/Arithmetic.cpp
+  Legalize/Floats.cpp
+  Legalize/Lanes.cpp
+  Legalize/LegalizeDtypes.cpp
+  Legalize/Limits.cpp
+  Legalize/NarrowIntegers.cpp
+  Legalize/Retype.cpp
+  Legalize/Scope.cpp
+  Legalize/Storage.cpp
+  Legalize/Verify.cpp
+  Legalize/WideIntegers.cpp
   NormalizeOps.cpp
   QuantizeWeights.cpp
   SizeResolver.cpp

@@ -79,4 +79,39 @@ def FormKernelsPass : Pass<"llm-form-kernels", "::mlir::ModuleOp"> {
                            "::mlir::func::FuncDialect"];
 }
 
+def LegalizeDtypesPass : Pass<"llm-legalize-dtypes", "::mlir::ModuleOp"> {
+  let summary = "Emulate the element types that a target lacks";
+  let description = [{
+    Narrow floats and integers are computed in 32 bits, and rounded or wrapped
+    after each op; i64 becomes pairs of i32. A lacking float travels as the
+    integer of its width, and a memref that cannot be loaded as 32-bit words
+    with the same bytes. Whatever illegal is left is an error.
+
+    The options name what is lacking. Without them `llm.target` decides: its GPU
+    for the code in a `gpu.module`, and its CPU for the rest. See docs/dtypes.md.
+  }];
+  let options = [
+    ListOption<"types", "types", "std::string",
+               "Types that the target lacks altogether">,
+    ListOption<"arithmetic", "arithmetic", "std::string",
+               "Types that it can load and store, but not compute on">,
+    ListOption<"storage", "storage", "std::string",
+               "Types that it can compute on, but not load or store">,
+    Option<"onlyGPUModules", "only-gpu-modules", "bool", "false",
+           "Change nothing outside gpu.module ops">,
+    Option<"quiet", "quiet", "bool", "false",
+           "Do not say in remarks what is emulated">
+  ];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::affine::AffineDialect",
+                           "::mlir::arith::ArithDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::memref::MemRefDialect",
+                           "::mlir::scf::SCFDialect",
+                           "::mlir::tensor::TensorDialect",
+                           "::mlir::ub::UBDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
 #endif // LLMDIALECT_TRANSFORMS_PASSES_TD
