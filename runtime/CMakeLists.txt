@@ -5,6 +5,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(LLMRuntime LANGUAGES C CXX)
 endif()
 
+include(CMakeDependentOption)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
@@ -17,6 +18,10 @@ add_library(LLMRuntime STATIC
   lib/CAPI.cpp
   lib/Context.cpp
   lib/CPUFeatures.cpp
+  lib/Device/Device.cpp
+  lib/Device/DeviceCode.cpp
+  lib/Device/DeviceContext.cpp
+  lib/Device/Discovery.cpp
   lib/Host.cpp
   lib/Json.cpp
   lib/Manifest.cpp
@@ -32,12 +37,35 @@ set_target_properties(LLMRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(LLMRuntime PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(LLMRuntime PRIVATE lib)
 target_link_libraries(LLMRuntime PRIVATE
   nlohmann_json::nlohmann_json Threads::Threads
   ${CMAKE_DL_LIBS})
 # Sampling rounds the same everywhere only if no FMA is formed.
 set_source_files_properties(lib/Sampler.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-trapping-math")
+
+# Drivers need only headers: they open the system's library at run time.
+find_path(VOLK_INCLUDE_DIR volk.c)
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)
+cmake_dependent_option(LLM_RUNTIME_VULKAN "Build the Vulkan driver" ON
+  "VOLK_INCLUDE_DIR;VULKAN_INCLUDE_DIR" OFF)
+message(STATUS "Vulkan driver: ${LLM_RUNTIME_VULKAN}")
+if(LLM_RUNTIME_VULKAN)
+  set(sources
+    lib/Vulkan/Adapter.cpp
+    lib/Vulkan/Driver.cpp
+    lib/Vulkan/Loader.c
+    lib/Vulkan/Pipeline.cpp
+    lib/Vulkan/Queue.cpp)
+  target_sources(LLMRuntime PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES
+    COMPILE_OPTIONS -Wno-missing-field-initializers)
+  target_include_directories(LLMRuntime SYSTEM PRIVATE
+    ${VOLK_INCLUDE_DIR} ${VULKAN_INCLUDE_DIR})
+  set_property(SOURCE lib/Device/Discovery.cpp APPEND PROPERTY
+    COMPILE_DEFINITIONS LLM_RUNTIME_VULKAN)
+endif()
 
 install(TARGETS LLMRuntime)
 install(DIRECTORY include/llm TYPE INCLUDE)

@@ -5,6 +5,7 @@ BUILD_PACKAGES=(
   ca-certificates ccache cmake ninja-build python3-venv
   clang-22 lld-22 liblld-22-dev llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools
   libcli11-dev libdlpack-dev libgtest-dev libzstd-dev nlohmann-json3-dev zlib1g-dev
+  libvulkan-dev libvulkan-volk-dev
 )
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -47,6 +48,20 @@ install_python_packages() {
   say "Installing llm-dialect$extras and its Python dependencies into .venv"
   .venv/bin/python -m pip install --no-compile --progress-bar off --editable ".$extras" >&2
   echo "$wanted" >"$stamp"
+}
+
+# A Vulkan device that runs on the CPU, and validation layers, in .cache/vulkan. Debian's are too
+# old for cooperative matrices.
+install_vulkan_for_tests() {
+  local prefix=$PWD/.cache/vulkan packages=(mesa-lavapipe=26 vulkan-validation-layers=1.4) conda
+  [[ -f $prefix/installed && $(<"$prefix/installed") == "${packages[*]}" ]] && return
+  conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+    die "the Vulkan tests need ${packages[*]} from conda-forge; install micromamba, mamba or conda"
+  say "Installing ${packages[*]} into .cache/vulkan"
+  rm -rf "$prefix"
+  "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+    "${packages[@]}" >&2
+  echo "${packages[*]}" >"$prefix/installed"
 }
 
 # build [TARGET...]

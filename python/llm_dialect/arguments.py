@@ -36,7 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--json", action="store_true", default=False, help="print the manifest")
     _add_compile_options(sub)
 
-    sub = command("targets", "List this machine's CPU and what can be compiled for.")
+    sub = command("targets", "List this machine's CPU and GPUs, and what can be compiled for.")
     sub.add_argument("--json", action="store_true", default=False, help="print one JSON object")
     return parser
 
@@ -64,6 +64,7 @@ def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
     add("--top-p", type=top_p, metavar="P", help="sample among the likeliest that add up to P")
     add("--seed", type=seed, metavar="S", help="the same seed gives the same text")
     add("--threads", type=_COUNT, metavar="N", help="default: the cores this process may use")
+    add("--gpu", metavar="G", help="an index from `llmc targets`, or a part of the GPU's name")
 
 
 def _number(

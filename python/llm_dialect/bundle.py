@@ -23,6 +23,7 @@ class Sampling:
     top_p: float | None = None
     seed: int | None = None
     threads: int | None = None
+    gpu: str | None = None
 
 
 def is_bundle(folder: Path) -> bool:
@@ -74,7 +75,7 @@ class Bundle:
             facts |= {
                 "Target": f"{target['triple']} ({target['cpu']})",
                 "CPU features": target["features"],
-                "Device": self.manifest["device"]["kind"],
+                **_device_facts(self.manifest["device"]),
                 "Weights": f"{values:,} values in {size / 1e6:.1f} MB{absent}",
             }
             if not model:
@@ -89,6 +90,20 @@ class Bundle:
             raise Error(f"{self._file} lacks the key {error}") from error
         except (TypeError, AttributeError) as error:
             raise Error(f"{self._file} has a value of the wrong type: {error}") from error
+
+
+def _device_facts(device: dict[str, Any]) -> dict[str, object]:
+    if device["kind"] == "cpu":
+        return {"Device": "cpu"}
+    limits = [f"{key}={value}" for key, value in device["needs"].items() if key != "features"]
+    programs = device["programs"]
+    matrices = sum(any(kernel["matrix"] for kernel in program) for program in programs)
+    return {
+        "Device": device["name"],
+        "Device features": device["needs"]["features"] or "none",
+        "Device limits": limits,
+        "Programs": f"{len(programs)}, of which {matrices} can use cooperative matrices",
+    }
 
 
 def _signature(function: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from llm_dialect import checkpoint, native
 from llm_dialect.arguments import DEFAULT_MAX_TOKENS, make_parser
 from llm_dialect.bundle import Bundle, Sampling, is_bundle
 from llm_dialect.cache import cached_bundle
-from llm_dialect.compiler import PIPELINES, Options, compile_checkpoint
+from llm_dialect.compiler import Options, compile_checkpoint
 from llm_dialect.support import Error, note
 
 
@@ -73,7 +73,7 @@ def _inspect(args: Namespace) -> None:
 
 
 def _targets(args: Namespace) -> None:
-    host = native.describe_host() | {"devices": list(PIPELINES)}
+    host = native.describe_host() | native.find_gpus()
     facts = {
         "Host": f"{host['triple']} ({host['cpu']})",
         "CPU features": host["features"],
@@ -81,6 +81,11 @@ def _targets(args: Namespace) -> None:
         "--device": host["devices"],
         "--quantization": host["schemes"],
     }
+    for gpu in host["gpus"]:
+        size = f"{gpu['memory_bytes'] / 2**30:.1f} GiB"
+        about = f"{gpu['name']} ({gpu['type']}, {size}; {gpu['driver']})"
+        facts[f"{gpu['kind']} {gpu['index']}"] = [about, *gpu["features"]]
+    facts |= {kind: f"none: {reason}" for kind, reason in host["unavailable"].items()}
     print(json.dumps(host, indent=2) if args.json else _table(facts))
 
 

@@ -7,7 +7,12 @@ from pathlib import Path
 from llm_dialect import native
 from llm_dialect.support import Error, note
 
-PIPELINES = {"cpu": "--llm-lower-to-cpu"}
+PIPELINES = {
+    "cpu": "--llm-lower-to-cpu",
+    "vulkan": "--llm-lower-to-spirv",
+    "metal": "--llm-lower-to-spirv",
+    "opencl": "--llm-lower-to-opencl",
+}
 KV_DTYPES = ["f16", "f32"]
 
 
@@ -26,14 +31,21 @@ class Options:
 
     def __post_init__(self) -> None:
         # These checks come before a download that may take an hour.
-        _require("device", self.device, list(PIPELINES))
+        _require("device", self.device_kind, list(PIPELINES))
         _require("kv-dtype", self.kv_dtype, KV_DTYPES)
         _require("quantization", self.quantization, native.describe_host()["schemes"])
         # MLIR splits pass options at spaces, and gives quotes and braces a meaning.
-        for name in ("target", "cpu", "activations"):
+        for name in ("target", "cpu", "device", "activations"):
             value = getattr(self, name)
-            if value is not None and not re.fullmatch(r"[\w.+-]+", value, re.ASCII):
+            if value is not None and not re.fullmatch(r"[\w.+:=-]+", value, re.ASCII):
                 raise Error(f"--{name} {value!r} is not a valid name")
+        if self.device != self.device_kind:
+            native.run("llm-opt", _pass("llm-detect-target", device=self.device))
+
+    @property
+    def device_kind(self) -> str:
+        """The device without the suffixes that change its features and limits."""
+        return self.device.partition(":")[0]
 
     def passes(self) -> list[str]:
         """The arguments of llm-opt."""
@@ -45,7 +57,7 @@ class Options:
                 activations=self.activations,
                 kv_dtype=self.kv_dtype,
             ),
-            PIPELINES[self.device],
+            PIPELINES[self.device_kind],
         ]
 
 

@@ -72,3 +72,9 @@ def describe_host() -> dict[str, Any]:
     """This machine's CPU, and the targets, devices and schemes that the compiler knows."""
     host: dict[str, Any] = json.loads(run("llm-translate", "--describe-host"))
     return host
+
+
+def find_gpus() -> dict[str, Any]:
+    """This machine's GPUs, and for each kind that has none, the reason."""
+    found: dict[str, Any] = json.loads(run("llm-run", "--list-devices"))
+    return found

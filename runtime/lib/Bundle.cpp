@@ -38,16 +38,17 @@ Bundle::Bundle(std::string folder, LlmBundleOptions options,
     : folder(std::move(folder)), manifest(Manifest::read(this->folder)) {
   Host::detect().checkRuns(manifest.target, this->folder);
   findEntries(linked ? *linked : loadLibrary());
-  if (manifest.weights.empty())
-    return;
-  if (options.randomWeights)
-    weights = Weights::makeRandom(manifest.weights);
-  else if (manifest.weightsFile)
-    weights = Weights::map(*manifest.weightsFile, manifest.weights);
-  else
+  if (!manifest.weights.empty() && !manifest.weightsFile &&
+      !options.randomWeights)
     fail(LLM_BAD_BUNDLE, this->folder,
          ": the bundle was compiled with --no-weights, so it runs only with "
          "--random-weights");
+  if (manifest.device)
+    device = std::make_unique<Device>(*manifest.device, options, this->folder);
+  if (!manifest.weights.empty())
+    weights = Weights::load(options.randomWeights ? std::nullopt
+                                                  : manifest.weightsFile,
+                            manifest.weights, device.get());
 }
 
 const LlmCode &Bundle::loadLibrary() {

@@ -3,6 +3,7 @@
 #ifndef LLM_RUNTIME_BUNDLE_H
 #define LLM_RUNTIME_BUNDLE_H
 
+#include "Device/Device.h"
 #include "Manifest.h"
 #include "Weights.h"
 
@@ -25,6 +26,8 @@ public:
     return manifest.functions[getModel().function];
   }
   const void *const *getWeights() const { return weights.addresses.data(); }
+  /// Null if the CPU runs everything.
+  Device *getDevice() const { return device.get(); }
 
 private:
   struct CloseLibrary {
@@ -36,6 +39,7 @@ private:
 
   std::string folder;
   Manifest manifest;
+  std::unique_ptr<Device> device;
   Weights weights;
   std::unique_ptr<void, CloseLibrary> library;
 };

@@ -2,6 +2,7 @@
 
 #include "llm/runtime.h"
 
+#include "Device/Discovery.h"
 #include "Error.h"
 #include "Sampler.h"
 #include "Session.h"
@@ -23,7 +24,7 @@ struct LlmSampler : Sampler {
 
 namespace {
 
-thread_local std::string lastError;
+thread_local std::string lastError, lastJson;
 
 template <typename Action>
 LlmStatus guard(Action action) {
@@ -53,6 +54,10 @@ std::span<T> makeSpan(T *data, int64_t count, int64_t min = 0) {
 } // namespace
 
 const char *llmGetLastError() { return lastError.c_str(); }
+
+LlmStatus llmListDevices(const char **json) {
+  return guard([&] { *json = (lastJson = listDevices()).c_str(); });
+}
 
 LlmStatus llmBundleLoad(const char *folder, LlmBundleOptions options,
                         LlmBundle **bundle) {
@@ -92,6 +97,14 @@ void llmContextDestroy(LlmContext *context) { delete context; }
 
 int32_t llmContextGetThreads(const LlmContext *context) {
   return context->getThreads();
+}
+
+LlmStatus llmContextGetDeviceReport(const LlmContext *context,
+                                    const char **json) {
+  return guard([&] {
+    lastJson = context->getDevice() ? context->getDevice()->report() : "null";
+    *json = lastJson.c_str();
+  });
 }
 
 LlmStatus llmContextCall(LlmContext *context, const char *function,

@@ -39,6 +39,17 @@ auto Context::serve(Service service) {
   std::longjmp(exit, 1);
 }
 
+template <auto method, typename Result, typename... Arguments>
+Result Context::serveOnDevice(const LlmServices *self, Arguments... arguments) {
+  return from(self).serve([=] {
+    if (!from(self).device)
+      runtime::fail(
+          LLM_BAD_BUNDLE,
+          "the bundle's code uses a device and its manifest has none");
+    return std::invoke(method, from(self).device, arguments...);
+  });
+}
+
 Context::Context(const Bundle &bundle, LlmContextOptions options)
     : LlmServices{},
       threads(options.threads ? options.threads : countUsableCores()),
@@ -51,12 +62,21 @@ Context::Context(const Bundle &bundle, LlmContextOptions options)
     return from(self).serve([=] { return from(self).memory.allocate(bytes); });
   };
   release = [](const LlmServices *self, void *block) {
-    from(self).memory.release(block);
+    if (Device::isAddress(block))
+      from(self).device->release(block);
+    else
+      from(self).memory.release(block);
   };
   fail = [](const LlmServices *self, const char *message) {
     from(self).serve([=] { runtime::fail(LLM_EXECUTION_FAILED, message); });
   };
   weights = bundle.getWeights();
+  if (bundle.getDevice())
+    device = std::make_unique<DeviceContext>(*bundle.getDevice());
+  allocateOnDevice = serveOnDevice<&DeviceContext::allocate>;
+  copy = serveOnDevice<&DeviceContext::copy>;
+  clear = serveOnDevice<&DeviceContext::clear>;
+  launch = serveOnDevice<&DeviceContext::launch>;
 }
 
 void Context::enter(LlmEntry entry) {
@@ -73,9 +93,14 @@ void Context::call(const Function &function, std::span<const LlmTensor> inputs,
   outputBuffers.assign(outputs.size(), LlmBuffer{});
 
   memory.releaseAll();
+  if (device)
+    device->beginCall();
   enter(function.entry);
-  if (failure)
-    std::rethrow_exception(std::exchange(failure, nullptr));
+  std::exception_ptr error = std::exchange(failure, nullptr);
+  if (device)
+    device->finish();
+  if (error)
+    std::rethrow_exception(error);
 
   for (size_t index = 0; index < outputs.size(); ++index) {
     const LlmTensor &type = function.outputs[index];

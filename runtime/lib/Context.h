@@ -4,6 +4,7 @@
 #define LLM_RUNTIME_CONTEXT_H
 
 #include "Bundle.h"
+#include "Device/DeviceContext.h"
 #include "MemoryPool.h"
 #include "ThreadPool.h"
 
@@ -20,6 +21,8 @@ public:
 
   const Bundle &getBundle() const { return bundle; }
   int getThreads() const { return threads.size(); }
+  /// Null if the CPU runs everything. No work is queued between calls.
+  DeviceContext *getDevice() const { return device.get(); }
 
   /// Checks the arguments and ends the life of the previous call's outputs.
   void call(const Function &function, std::span<const LlmTensor> inputs,
@@ -32,11 +35,14 @@ private:
   /// service throws is kept in `failure` and the call is left by longjmp.
   template <typename Service>
   auto serve(Service service);
+  template <auto method, typename Result, typename... Arguments>
+  static Result serveOnDevice(const LlmServices *self, Arguments... arguments);
   void enter(LlmEntry entry);
 
   ThreadPool threads;
   const Bundle &bundle;
   MemoryPool memory;
+  std::unique_ptr<DeviceContext> device;
   std::vector<LlmBuffer> inputBuffers, outputBuffers;
   std::jmp_buf exit{};
   std::exception_ptr failure;

@@ -60,6 +60,12 @@ std::string Json::asString() const {
   return value->get<std::string>();
 }
 
+bool Json::asBoolean() const {
+  if (!value->is_boolean())
+    reject("must be true or false");
+  return value->get<bool>();
+}
+
 int64_t Json::asInteger(int64_t min, int64_t max) const {
   bool fits = value->is_number_unsigned()
                   ? std::in_range<int64_t>(value->get<uint64_t>())

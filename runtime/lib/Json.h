@@ -27,6 +27,7 @@ public:
   Json operator[](const std::string &key) const;
   std::vector<Json> asArray() const;
   std::string asString() const;
+  bool asBoolean() const;
   int64_t asInteger(int64_t min, int64_t max) const;
 
   template <typename... Parts>

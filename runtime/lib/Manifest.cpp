@@ -2,6 +2,7 @@
 
 #include "Manifest.h"
 
+#include "Device/Discovery.h"
 #include "Json.h"
 #include "Mapping.h"
 #include "Tensor.h"
@@ -99,12 +100,12 @@ Manifest Manifest::read(const std::string &folder) {
          " and this runtime reads version ", formatVersion,
          "; update the runtime, or compile the bundle again with the `llmc "
          "compile` that came with it");
-  if (std::string kind = json["device"]["kind"].asString(); kind != "cpu")
-    fail(LLM_BAD_BUNDLE, path, ": the bundle is for the device '", kind,
-         "' and this runtime drives only 'cpu'; compile it again with `llmc "
-         "compile MODEL --device cpu`");
 
   Manifest manifest;
+  if (std::string kind = json["device"]["kind"].asString(); kind != "cpu") {
+    checkDeviceKind(kind, folder);
+    manifest.device = DeviceCode::read(json["device"], folder);
+  }
   Json target = json["target"];
   manifest.target.triple = target["triple"].asString();
   manifest.target.cpu = target["cpu"].asString();

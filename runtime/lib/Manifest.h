@@ -3,6 +3,7 @@
 #ifndef LLM_RUNTIME_MANIFEST_H
 #define LLM_RUNTIME_MANIFEST_H
 
+#include "Device/DeviceCode.h"
 #include "llm/runtime.h"
 
 #include <optional>
@@ -56,6 +57,8 @@ struct Manifest {
   std::vector<Weight> weights;
   std::vector<Function> functions;
   std::optional<Model> model;
+  /// Absent if the CPU runs everything.
+  std::optional<DeviceCode> device;
 };
 
 } // namespace llm::runtime

@@ -16,7 +16,12 @@ namespace llm::runtime {
 namespace {
 
 /// Linux's numbers for madvise, which not every C library's headers have.
-enum class Advice { HugePage = 14, PopulateRead = 22, Collapse = 25 };
+enum class Advice {
+  DontNeed = 4,
+  HugePage = 14,
+  PopulateRead = 22,
+  Collapse = 25
+};
 
 void advise([[maybe_unused]] char *start, [[maybe_unused]] int64_t bytes,
             [[maybe_unused]] Advice advice) {
@@ -86,6 +91,8 @@ void Mapping::preferHugePages() const {
 }
 
 void Mapping::populate() const { advise(start, bytes, Advice::PopulateRead); }
+
+void Mapping::evict() const { advise(start, bytes, Advice::DontNeed); }
 
 void Mapping::collapse(int64_t begin, int64_t end) const {
   begin -= begin % hugePageBytes;

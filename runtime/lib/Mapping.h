@@ -35,6 +35,8 @@ public:
   void preferHugePages() const;
   /// Reads all of a file in now rather than page by page.
   void populate() const;
+  /// Lets go of what has been read of a file. It is read again if touched.
+  void evict() const;
   /// Merges small pages into each huge page that ends in (begin, end].
   void collapse(int64_t begin, int64_t end) const;
 

@@ -10,14 +10,30 @@
 namespace llm::runtime {
 
 /// Only the touched part takes memory, so one arena usually serves a model.
-constexpr int64_t minArenaBytes = int64_t{256} << 20;
+constexpr int64_t minHostArenaBytes = int64_t{256} << 20;
+
+static std::shared_ptr<char> allocateOnHost(int64_t bytes) {
+  auto memory = std::make_shared<Mapping>(Mapping::allocate(bytes, "a tensor"));
+  return {memory, memory->data()};
+}
+
+MemoryPool::MemoryPool()
+    : MemoryPool(allocateOnHost, alignment, minHostArenaBytes,
+                 maxMappingBytes) {}
+
+int64_t MemoryPool::getTotalBytes() const {
+  int64_t total = 0;
+  for (const Arena &arena : arenas)
+    total += arena.size;
+  return total;
+}
 
 void *MemoryPool::Arena::allocate(int64_t bytes) {
-  char *begin = memory.data();
+  char *begin = memory.get();
   auto next = live.begin();
   for (; next != live.end() && next->begin - begin < bytes; ++next)
     begin = next->end;
-  if (memory.data() + memory.size() - begin < bytes)
+  if (memory.get() + size - begin < bytes)
     return nullptr;
   live.insert(next, {begin, begin + bytes});
   return begin;
@@ -28,17 +44,22 @@ void *MemoryPool::allocate(int64_t bytes) {
     fail(LLM_OUT_OF_MEMORY, "out of memory: cannot get ", bytes,
          " bytes for a tensor");
   // An empty block takes room too, so that its address identifies it.
-  bytes = alignTo(std::max<int64_t>(bytes, 1), alignment);
+  bytes = alignTo(std::max<int64_t>(bytes, 1), blockAlignment);
 
-  // Growing geometrically bounds the pool when requests keep getting larger.
-  int64_t total = 0;
-  for (Arena &arena : arenas) {
+  for (Arena &arena : arenas)
     if (void *memory = arena.allocate(bytes))
       return memory;
-    total += arena.memory.size();
+
+  // Growing geometrically bounds the pool when requests keep getting larger.
+  int64_t size = std::max(
+      bytes, std::min(std::max(getTotalBytes(), minArenaBytes), maxArenaBytes));
+  try {
+    arenas.push_back({source(size), size, {}});
+  } catch (const Error &error) {
+    if (error.status != LLM_OUT_OF_MEMORY || size == bytes)
+      throw;
+    arenas.push_back({source(bytes), bytes, {}});
   }
-  int64_t arenaBytes = std::max({bytes, total, minArenaBytes});
-  arenas.push_back({Mapping::allocate(arenaBytes, "a tensor"), {}});
   return arenas.back().allocate(bytes);
 }
 
@@ -55,6 +76,14 @@ void MemoryPool::release(void *memory) noexcept {
 void MemoryPool::releaseAll() noexcept {
   for (Arena &arena : arenas)
     arena.live.clear();
+}
+
+void MemoryPool::merge() noexcept {
+  if (arenas.size() > 1 && getTotalBytes() <= maxArenaBytes) {
+    minArenaBytes = getTotalBytes();
+    arenas.clear();
+  }
+  releaseAll();
 }
 
 } // namespace llm::runtime

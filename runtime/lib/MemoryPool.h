@@ -5,6 +5,7 @@
 
 #include "Mapping.h"
 
+#include <functional>
 #include <vector>
 
 namespace llm::runtime {
@@ -16,9 +17,21 @@ class MemoryPool {
 public:
   static constexpr int64_t alignment = 64;
 
+  using Source = std::function<std::shared_ptr<char>(int64_t bytes)>;
+
+  /// A pool of the host's memory.
+  MemoryPool();
+  /// An arena has more than `maxArenaBytes` only for a block that does.
+  MemoryPool(Source source, int64_t blockAlignment, int64_t minArenaBytes,
+             int64_t maxArenaBytes)
+      : source(std::move(source)), blockAlignment(blockAlignment),
+        minArenaBytes(minArenaBytes), maxArenaBytes(maxArenaBytes) {}
+
   void *allocate(int64_t bytes);
   void release(void *memory) noexcept;
   void releaseAll() noexcept;
+  /// Releases all, and trades several arenas for one if that may be so large.
+  void merge() noexcept;
 
 private:
   struct Block {
@@ -29,11 +42,16 @@ private:
     /// Returns null if no gap is large enough.
     void *allocate(int64_t bytes);
 
-    Mapping memory;
+    std::shared_ptr<char> memory;
+    int64_t size;
     /// In order of address.
     std::vector<Block> live;
   };
 
+  int64_t getTotalBytes() const;
+
+  Source source;
+  int64_t blockAlignment, minArenaBytes, maxArenaBytes;
   std::vector<Arena> arenas;
 };
 

@@ -3,6 +3,7 @@
 #ifndef LLM_RUNTIME_PAGEDCACHE_H
 #define LLM_RUNTIME_PAGEDCACHE_H
 
+#include "Device/DeviceContext.h"
 #include "Mapping.h"
 #include "llm/runtime.h"
 
@@ -17,18 +18,21 @@ namespace llm::runtime {
 /// memory from its first use, and the lowest free page is used first.
 class PagedCache {
 public:
-  /// The first axis of each of `types` counts pages.
-  PagedCache(std::span<const LlmTensor> types, int64_t pageCount);
+  /// The first axis of each of `types` counts pages. `device` may be null.
+  PagedCache(std::span<const LlmTensor> types, int64_t pageCount,
+             DeviceContext *device);
 
   int64_t getPageCount() const { return pageCount; }
   int64_t getFreePageCount() const {
     return pageCount - std::ssize(owners) + std::ssize(freed);
   }
   int32_t getOwnerCount(int32_t page) const { return owners[page]; }
-  /// The model's cache inputs.
+  /// The model's cache inputs. On a device `reserve` changes them.
   std::span<const LlmTensor> getTensors() const { return tensors; }
 
-  /// Needs a free page, as `makePrivate` does for a shared one.
+  /// Makes memory for `count` of the free pages. A failure changes no page.
+  void reserve(int64_t count);
+  /// Needs a reserved page, as `makePrivate` does for a shared one.
   int32_t acquire();
   void share(int32_t page) { ++owners[page]; }
   void release(int32_t page);
@@ -43,8 +47,14 @@ private:
   struct Layer {
     Mapping memory;
     int64_t pageBytes;
+    std::shared_ptr<char> deviceMemory;
   };
 
+  /// Moves each layer that has fewer pages to device memory for so many.
+  void grow(int64_t pages);
+  void copyPage(int32_t to, int32_t from);
+
+  DeviceContext *device;
   int64_t pageCount, collapsedPages = 0;
   std::vector<Layer> layers;
   std::vector<LlmTensor> tensors;

@@ -29,10 +29,8 @@ Session::Session(Context &context, LlmSessionOptions options)
       chunkTokens(
           resolveOption("a chunk", options.chunkTokens, defaultChunkTokens)),
       cache(std::span(function.inputs).subspan(Model::FirstCacheIn),
-            divideCeil(cacheTokens, model.pageSize)),
-      inputs(function.inputs), outputs(function.outputs) {
-  std::ranges::copy(cache.getTensors(), inputs.begin() + Model::FirstCacheIn);
-}
+            divideCeil(cacheTokens, model.pageSize), context.getDevice()),
+      inputs(function.inputs), outputs(function.outputs) {}
 
 //===----------------------------------------------------------------------===//
 // Sequences
@@ -110,7 +108,7 @@ bool Session::continuesPage(const LlmAppend &append) const {
          sequences[append.sequence].length % model.pageSize != 0;
 }
 
-void Session::checkRoom(std::span<const LlmAppend> appends) const {
+int64_t Session::countNewPages(std::span<const LlmAppend> appends) const {
   int64_t needed = 0;
   for (size_t index = 0; index < appends.size(); ++index) {
     const Sequence &sequence = sequences[appends[index].sequence];
@@ -137,6 +135,7 @@ void Session::checkRoom(std::span<const LlmAppend> appends) const {
     fail(LLM_CACHE_FULL, "the cache is full: the batch needs ", needed,
          " more page(s) of ", model.pageSize, " tokens, and ",
          cache.getFreePageCount(), " of ", cache.getPageCount(), " are free");
+  return needed;
 }
 
 void Session::addPages(const LlmAppend &append) {
@@ -151,7 +150,7 @@ void Session::addPages(const LlmAppend &append) {
 void Session::append(std::span<const LlmAppend> appends,
                      LlmLogitsCallback callback, void *user) {
   checkTokens(appends);
-  checkRoom(appends);
+  cache.reserve(countNewPages(appends));
   try {
     for (const LlmAppend &append : appends)
       addPages(append);
@@ -230,9 +229,10 @@ const float *Session::runChunk() {
   inputs[Model::Wanted].buffer = asBuffer(chunk.wanted);
   inputs[Model::PageTable].buffer = {pageTable.data(),
                                      {std::ssize(chunk.members), width}};
+  std::span<const LlmTensor> caches = cache.getTensors();
+  std::ranges::copy(caches, inputs.begin() + Model::FirstCacheIn);
   context.call(function, inputs, outputs);
 
-  std::span<const LlmTensor> caches = cache.getTensors();
   for (size_t layer = 0; layer < caches.size(); ++layer)
     if (outputs[Model::FirstCacheOut + layer].buffer.data !=
         caches[layer].buffer.data)

@@ -45,7 +45,8 @@ private:
 
   void checkSequence(LlmSequence sequence) const;
   void checkTokens(std::span<const LlmAppend> appends) const;
-  void checkRoom(std::span<const LlmAppend> appends) const;
+  /// Fails if the cache has no room for them.
+  int64_t countNewPages(std::span<const LlmAppend> appends) const;
   /// Whether the append starts in a page that its sequence already has.
   bool continuesPage(const LlmAppend &append) const;
   void addPages(const LlmAppend &append);

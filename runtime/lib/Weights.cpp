@@ -2,18 +2,25 @@
 
 #include "Weights.h"
 
+#include "Device/Device.h"
 #include "Json.h"
 #include "Tensor.h"
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace llm::runtime {
+namespace {
 
 constexpr int64_t weightAlignment = 64;
+/// Weights go to a device in pieces of this size, so the host holds few.
+constexpr int64_t pieceBytes = int64_t{8} << 20;
+/// Drivers allow few allocations, so weights share blocks of about this size.
+constexpr int64_t blockBytes = int64_t{256} << 20;
 
-Weights Weights::map(const std::string &path, std::span<const Weight> weights) {
-  Weights result{Mapping::openFile(path), {}};
+Weights mapFile(const std::string &path, std::span<const Weight> weights) {
+  Weights result{Mapping::openFile(path), {}, {}};
   const Mapping &file = result.memory;
   file.preferHugePages();
 
@@ -47,36 +54,108 @@ Weights Weights::map(const std::string &path, std::span<const Weight> weights) {
            "' does not start at a multiple of ", weightAlignment, " bytes");
     result.addresses.push_back(file.data() + begin);
   }
-
-  // A file read from disk arrives in huge pages. One that was just written is
-  // still cached in small ones, and collapsing it serves later runs too.
-  file.populate();
-  file.collapse(0, file.size());
   return result;
 }
 
-Weights Weights::makeRandom(std::span<const Weight> weights) {
+/// Continues the one sequence that `state` is at.
+void fillRandom(char *memory, int64_t bytes, DTypeInfo dtype, uint64_t &state) {
+  auto *word = reinterpret_cast<uint64_t *>(memory);
+  uint64_t counter = state;
+  for (uint64_t *end = word + alignTo(bytes, weightAlignment) / 8; word != end;
+       ++word) {
+    // A counter and one round of mixing keep up with memory; <random> does not.
+    counter += 0x9e3779b97f4a7c15;
+    uint64_t random = (counter ^ (counter >> 30)) * 0xbf58476d1ce4e5b9;
+    *word = ((random ^ (random >> 31)) & dtype.randomBits) | dtype.fixedBits;
+  }
+  state = counter;
+}
+
+Weights makeRandom(std::span<const Weight> weights) {
   int64_t total = 0;
   for (const Weight &weight : weights)
     total = std::min(total + alignTo(weight.bytes, weightAlignment),
                      maxMappingBytes + 1);
-  Weights result{Mapping::allocate(total, "random weights"), {}};
+  Weights result{Mapping::allocate(total, "random weights"), {}, {}};
 
-  auto *word = reinterpret_cast<uint64_t *>(result.memory.data());
+  char *next = result.memory.data();
   uint64_t state = 0;
   for (const Weight &weight : weights) {
-    result.addresses.push_back(word);
-    DTypeInfo dtype = dtypes[weight.dtype];
-    uint64_t *end = word + alignTo(weight.bytes, weightAlignment) / 8;
-    for (; word != end; ++word) {
-      // A counter and one round of mixing keep up with memory; <random> does
-      // not.
-      state += 0x9e3779b97f4a7c15;
-      uint64_t random = (state ^ (state >> 30)) * 0xbf58476d1ce4e5b9;
-      *word = ((random ^ (random >> 31)) & dtype.randomBits) | dtype.fixedBits;
-    }
+    result.addresses.push_back(next);
+    fillRandom(next, weight.bytes, dtypes[weight.dtype], state);
+    next += alignTo(weight.bytes, weightAlignment);
   }
   return result;
+}
+
+Weights allocateOn(Device &device, std::span<const Weight> weights) {
+  auto getRoom = [](const Weight &weight) {
+    return alignTo(weight.bytes, Device::alignment);
+  };
+  int64_t most = std::min(blockBytes, device.getAdapter().maxAllocationBytes);
+  Weights result;
+  while (!weights.empty()) {
+    size_t count = 1;
+    int64_t bytes = getRoom(weights.front());
+    while (count < weights.size() && bytes + getRoom(weights[count]) <= most)
+      bytes += getRoom(weights[count++]);
+    result.deviceMemory.push_back(device.allocate(bytes, "weights"));
+    char *next = result.deviceMemory.back().get();
+    for (const Weight &weight : weights.first(count))
+      result.addresses.push_back(std::exchange(next, next + getRoom(weight)));
+    weights = weights.subspan(count);
+  }
+  return result;
+}
+
+/// `getPiece(weight, offset, bytes)` gives the address of some of a weight.
+template <typename Source>
+Weights upload(Device &device, std::span<const Weight> weights,
+               Source getPiece) {
+  Weights result = allocateOn(device, weights);
+  std::unique_ptr<DeviceQueue> queue = device.createQueue();
+  for (size_t index = 0; index < weights.size(); ++index)
+    for (int64_t done = 0; done < weights[index].bytes; done += pieceBytes) {
+      int64_t bytes = std::min(pieceBytes, weights[index].bytes - done);
+      const char *to = static_cast<const char *>(result.addresses[index]);
+      queue->upload(device.resolve(to + done, bytes),
+                    getPiece(index, done, bytes));
+    }
+  queue->finish();
+  return result;
+}
+
+Weights uploadRandom(Device &device, std::span<const Weight> weights) {
+  Mapping piece = Mapping::allocate(pieceBytes, "random weights");
+  uint64_t state = 0;
+  return upload(device, weights, [&](size_t index, int64_t, int64_t bytes) {
+    fillRandom(piece.data(), bytes, dtypes[weights[index].dtype], state);
+    return piece.data();
+  });
+}
+
+Weights uploadFile(Device &device, std::span<const Weight> weights,
+                   const Weights &file) {
+  return upload(device, weights, [&](size_t index, int64_t offset, int64_t) {
+    file.memory.evict();
+    return static_cast<const char *>(file.addresses[index]) + offset;
+  });
+}
+
+} // namespace
+
+Weights Weights::load(const std::optional<std::string> &path,
+                      std::span<const Weight> weights, Device *device) {
+  if (!path)
+    return device ? uploadRandom(*device, weights) : makeRandom(weights);
+  Weights file = mapFile(*path, weights);
+  if (device)
+    return uploadFile(*device, weights, file);
+  // A file read from disk arrives in huge pages. One that was just written is
+  // still cached in small ones, and collapsing it serves later runs too.
+  file.memory.populate();
+  file.memory.collapse(0, file.memory.size());
+  return file;
 }
 
 } // namespace llm::runtime

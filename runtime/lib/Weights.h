@@ -11,12 +11,16 @@
 
 namespace llm::runtime {
 
+class Device;
+
 struct Weights {
-  /// Maps a safetensors file, which must hold each of `weights` whole.
-  static Weights map(const std::string &path, std::span<const Weight> weights);
-  static Weights makeRandom(std::span<const Weight> weights);
+  /// Reads a safetensors file, which must hold each of `weights` whole, or
+  /// makes up random weights if there is none. `device` may be null.
+  static Weights load(const std::optional<std::string> &path,
+                      std::span<const Weight> weights, Device *device);
 
   Mapping memory;
+  std::vector<std::shared_ptr<char>> deviceMemory;
   /// In the manifest's order.
   std::vector<const void *> addresses;
 };

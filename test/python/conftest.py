@@ -28,7 +28,7 @@ def new_folder(tmp_path):
 
 @pytest.fixture
 def compile_mlir(new_folder):
-    """`compile_mlir(source, path=, cpu=, passes=)` gives a `harness.Bundle`."""
+    """`compile_mlir(source, path=, cpu=, device=, passes=)` gives a `harness.Bundle`."""
     return lambda source, **options: harness.compile_mlir(source, new_folder(), **options)
 
 

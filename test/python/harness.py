@@ -1,7 +1,9 @@
 """Drives the native tools from their command lines, as a user does."""
 
+import copy
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +16,35 @@ BIN = Path(os.environ.get("LLM_DIALECT_BIN", ROOT / "build" / "bin")).resolve()
 PATHS = ["tuned", "linalg"]
 LLMC = [sys.executable, "-m", "llm_dialect"]
 LLMC_ENV = {"PYTHONPATH": str(ROOT / "python"), "LLM_DIALECT_BIN": str(BIN)}
+PIPELINES = {"cpu": "cpu", "vulkan": "spirv", "metal": "spirv", "opencl": "opencl"}
+CACHE = ROOT / ".cache"
+SUBGROUP_SIZES = [4, 8, 16]
+
+
+def gpu_env(subgroups=8, validate=True):
+    """The environment in which lavapipe, with subgroups of that size, is the only Vulkan device.
+
+    The validation layers print to standard output, and `run` fails on what they print.
+    """
+    assert subgroups in SUBGROUP_SIZES
+    prefix = Path(os.environ.get("LLM_DIALECT_VULKAN", CACHE / "vulkan"))
+    drivers = list(prefix.glob("share/vulkan/icd.d/lvp_icd.*.json"))
+    assert drivers, f"{prefix} has no lavapipe; run scripts/check, or set LLM_DIALECT_VULKAN"
+    return {
+        "LLM_DIALECT_GPU": "",
+        "LD_LIBRARY_PATH": str(prefix / "lib"),
+        "VK_ICD_FILENAMES": str(drivers[0]),
+        "VK_LOADER_LAYERS_DISABLE": "~implicit~",
+        "LP_NATIVE_VECTOR_WIDTH": str(32 * subgroups),
+        # Mesa's keys do not tell the vector widths apart.
+        "MESA_SHADER_CACHE_DIR": str(CACHE / f"mesa{subgroups}"),
+        "VK_LAYER_PATH": str(prefix / "share/vulkan/explicit_layer.d"),
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation" if validate else "",
+        "VK_LAYER_REPORT_FLAGS": "error,warn",
+        "VK_LAYER_VALIDATE_SYNC": "1",
+        "VK_LAYER_SYNCVAL_SHADER_ACCESSES_HEURISTIC": "1",
+        "VK_LAYER_CHECK_SHADERS_CACHING": "0",
+    }
 
 
 def run(command, *, status=0, stdin=None, env=None):
@@ -31,6 +62,7 @@ def run(command, *, status=0, stdin=None, env=None):
     assert result.returncode == status, (
         f"{' '.join(command)} exited with {result.returncode}:\n{result.stderr[:4000]}"
     )
+    assert not re.search(r"^Validation \w+", result.stdout, re.MULTILINE), result.stdout[:4000]
     return result
 
 
@@ -44,19 +76,20 @@ def llmc(*args, env=None, **options):
     return run([*LLMC, *args], env=LLMC_ENV | (env or {}), **options)
 
 
-def compile_mlir(source, bundle, *, path="tuned", cpu=None, passes=()):
+def compile_mlir(source, bundle, *, path="tuned", cpu=None, device="cpu", passes=()):
     """Compiles MLIR text into the folder `bundle`, running the llm-opt flags `passes` first."""
     assert path in PATHS
-    flags = [f"--llm-detect-target=cpu={cpu}" if cpu else "--llm-detect-target", *passes]
+    flags = [f"--llm-detect-target=device={device}" + (f" cpu={cpu}" if cpu else ""), *passes]
     if path == "linalg":
         flags.append("--convert-llm-to-linalg")
-    lowered = tool("llm-opt", *flags, "--llm-lower-to-cpu", stdin=source).stdout
+    pipeline = f"--llm-lower-to-{PIPELINES[device.partition(':')[0]]}"
+    lowered = tool("llm-opt", *flags, pipeline, stdin=source).stdout
     tool("llm-translate", "--emit-bundle", "-", "-o", bundle, stdin=lowered)
     return Bundle(bundle)
 
 
 def compile_model(folder, bundle, scheme, *, activations=None, kv_dtype=None, **options):
-    """Compiles a checkpoint. Takes `path` and `cpu` as `compile_mlir` does."""
+    """Compiles a checkpoint. Takes `path`, `cpu` and `device` as `compile_mlir` does."""
     settings = {"scheme": scheme, "activations": activations, "kv-dtype": kv_dtype}
     words = " ".join(f"{key}={value}" for key, value in settings.items() if value)
     source = tool("llm-translate", "--import-model", folder, "-o", "-").stdout
@@ -69,6 +102,19 @@ class Bundle:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.manifest = json.loads((self.folder / "manifest.json").read_text())
+        self.on_gpu = self.manifest["device"]["kind"] != "cpu"
+        self.env = gpu_env() if self.on_gpu else {}
+        self.flags = []
+        self.report = None
+        """What `--device-report` said of the last run on a GPU."""
+
+    def using(self, *flags, **options):
+        """This bundle, run with more flags of llm-run and with the options of `gpu_env`."""
+        bundle = copy.copy(self)
+        bundle.flags = [*self.flags, *flags]
+        if options and self.on_gpu:
+            bundle.env = gpu_env(**options)
+        return bundle
 
     def call(self, function, *inputs, threads=None):
         """Calls `function` and returns its one result, or a tuple of several."""
@@ -98,8 +144,17 @@ class Bundle:
         self._run(args, threads)
         return np.load(file)
 
+    def run(self, *args, status=0):
+        """Runs llm-run on this bundle."""
+        report = self.folder.with_name(f"{self.folder.name}.report.json")
+        flags = [*self.flags, *(["--device-report", report] if self.on_gpu else [])]
+        result = tool("llm-run", self.folder, *args, *flags, env=self.env, status=status)
+        if self.on_gpu and status == 0:
+            self.report = json.loads(report.read_text())
+        return result
+
     def _file(self, name):
         return self.folder.with_name(f"{self.folder.name}.{name}.npy")
 
     def _run(self, args, threads):
-        tool("llm-run", self.folder, *args, *(["--threads", threads] if threads else []))
+        self.run(*args, *(["--threads", threads] if threads else []))

@@ -133,7 +133,7 @@ def test_inspect(bundle, original):
 def test_targets():
     host = json.loads(llmc("targets", "--json").stdout)
     assert set(host["schemes"]) >= {"q4", *SCHEMES}
-    assert host["devices"] == ["cpu"]
+    assert {"cpu", "vulkan", "vulkan:baseline"} <= set(host["devices"])
     assert host["triple"] in llmc("targets").stdout
 
 
@@ -246,7 +246,8 @@ def test_interruption_is_quiet_and_stops_the_runtime(cause, bundle, tmp_path):
 @pytest.mark.parametrize(
     ("option", "value"),
     [
-        ("--device", "vulkan"),
+        ("--device", "abacus"),
+        ("--device", "vulkan:+wings"),
         ("--kv-dtype", "int8"),
         ("--quantization", "q5"),
         ("--target", "toaster"),

@@ -53,6 +53,7 @@ void callFunction(const Options &options) {
     double seconds = measureSeconds(options.repeat, [] {}, call);
     std::cout << "{\"seconds\": " << seconds << "}\n";
   }
+  loaded.report(options);
 }
 
 } // namespace llm::run

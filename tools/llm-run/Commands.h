@@ -3,6 +3,7 @@
 #ifndef LLM_RUNTIME_COMMANDS_H
 #define LLM_RUNTIME_COMMANDS_H
 
+#include "OutputFile.h"
 #include "Support.h"
 
 #include <string>
@@ -12,7 +13,7 @@ namespace llm::run {
 
 /// The command line; llm-run.cpp describes each option.
 struct Options {
-  std::string bundle;
+  std::string bundle, gpu, deviceReport;
   LlmBundleOptions bundleOptions{};
   LlmContextOptions contextOptions{};
   LlmSessionOptions sessionOptions{};
@@ -41,6 +42,17 @@ struct LoadedBundle {
                       options.bundleOptions)),
         context(create(llmContextCreate, llmContextDestroy, bundle.get(),
                        options.contextOptions)) {}
+
+  /// Writes the file that --device-report names, if any.
+  void report(const Options &options) const {
+    if (options.deviceReport.empty())
+      return;
+    const char *json = nullptr;
+    check(llmContextGetDeviceReport(context.get(), &json));
+    OutputFile file(options.deviceReport);
+    file.write(std::string(json) + '\n');
+    file.commit();
+  }
 
   Owner<LlmBundle> bundle;
   Owner<LlmContext> context;

@@ -25,6 +25,7 @@ public:
   }
 
   const LlmModelInfo &getInfo() const { return info; }
+  void report(const Options &options) const { loaded.report(options); }
   int getThreads() const { return llmContextGetThreads(loaded.context.get()); }
 
   /// Refuses before any work what `append` would refuse after much of it.
@@ -109,6 +110,7 @@ void writeLogits(const Options &options) {
   for (const int32_t &token : tokens.subspan(prefill))
     model.append({&token, 1}, 1, writeRow);
   file.commit();
+  model.report(options);
 }
 
 void generate(const Options &options) {
@@ -123,19 +125,20 @@ void generate(const Options &options) {
   for (int64_t count = 1; count <= options.maxTokens; ++count) {
     int32_t token = model.sample();
     if (std::ranges::count(stop, token))
-      return;
+      break;
     // main reports a failed write.
     if (!(std::cout << token << '\n'
                     << std::flush) ||
         count == options.maxTokens)
-      return;
+      break;
     if (promptLength + count > info.maxSeqLen) {
       std::cerr << "llm-run: note: stopped because the context of "
                 << info.maxSeqLen << " tokens is full\n";
-      return;
+      break;
     }
     model.append({&token, 1});
   }
+  model.report(options);
 }
 
 void benchmark(const Options &options) {
@@ -164,6 +167,7 @@ void benchmark(const Options &options) {
                              model.append({&token, 1});
                          });
 
+  model.report(options);
   if (options.json) {
     auto toJson = [](std::optional<double> rate) {
       return rate ? std::to_string(*rate) : "null";

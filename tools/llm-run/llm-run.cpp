@@ -83,9 +83,33 @@ static CLI::Option *addBenchmarkOptions(CLI::App &app, Options &options) {
   return mode;
 }
 
+static void addDeviceOptions(CLI::App &app, Options &options) {
+  app.option_defaults()->group("Running on a GPU");
+  LlmBundleOptions &bundle = options.bundleOptions;
+  app.add_option("--gpu", options.gpu,
+                 "A device's index, or a part of its name");
+  app.add_option("--gpu-memory", bundle.gpuMemoryBytes,
+                 "The most device memory to use, as in 6GiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+  app.add_flag("--no-matrices", bundle.noMatrices,
+               "Do without cooperative matrices");
+  app.add_option("--device-report", options.deviceReport,
+                 "A JSON file for what ran on which device");
+}
+
+static void listDevices(const Options &) {
+  const char *json = nullptr;
+  check(llmListDevices(&json));
+  std::cout << json << '\n';
+}
+
 static Command parseCommandLine(CLI::App &app, int argc, char **argv,
                                 Options &options) {
-  app.add_option("bundle", options.bundle, "The bundle's folder")->required();
+  CLI::Option *bundle =
+      app.add_option("bundle", options.bundle, "The bundle's folder");
+  CLI::Option *listing = app.add_flag("--list-devices")
+                             ->description("Print this machine's GPUs as JSON")
+                             ->excludes(bundle);
   app.add_option("--threads", options.contextOptions.threads,
                  "The default is the cores that the process may use")
       ->check(atLeast(1));
@@ -107,6 +131,7 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
                      "A file of token ids, or - for standard input")
           ->excludes(tokens);
 
+  addDeviceOptions(app, options);
   CLI::Option *function = addFunctionOptions(app, options);
   CLI::Option *logits = addLogitsOptions(app, options);
   CLI::Option *generating = addGenerateOptions(app, options);
@@ -117,6 +142,12 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
   generating->excludes(repeat);
   app.parse(argc, argv);
 
+  if (*listing)
+    return listDevices;
+  if (!*bundle)
+    throw CLI::RequiredError("bundle");
+  if (!options.gpu.empty())
+    options.bundleOptions.gpu = options.gpu.c_str();
   if (*function)
     return callFunction;
   if (*timing)

@@ -27,6 +27,10 @@ typedef enum LlmStatus {
   LLM_CACHE_FULL,
   /// The generated code failed or gave unusable results.
   LLM_EXECUTION_FAILED,
+  /// No device of this machine meets the bundle's needs.
+  LLM_NO_DEVICE,
+  /// The GPU was reset or removed. Destroy the bundle and all that uses it.
+  LLM_DEVICE_LOST,
 } LlmStatus;
 
 /// The message of the last call on this thread that did not return LLM_OK.
@@ -68,6 +72,13 @@ typedef struct LlmBundle LlmBundle;
 typedef struct LlmBundleOptions {
   /// Makes up small weights instead of reading them, for benchmarks.
   bool randomWeights;
+  /// A device's index or a part of its name, or null. The default is the
+  /// variable LLM_DIALECT_GPU, or else the best device that runs the bundle.
+  const char *gpu;
+  /// The most device memory to use. The default is all.
+  int64_t gpuMemoryBytes;
+  /// Passes over the programs that use cooperative matrices.
+  bool noMatrices;
 } LlmBundleOptions;
 
 /// The arrays have no data, and -1 stands for a size known only at run time.
@@ -84,6 +95,10 @@ typedef struct LlmModelInfo {
   const int32_t *endTokens;
   int64_t endTokenCount;
 } LlmModelInfo;
+
+/// Describes this machine's GPUs. The JSON is valid until this thread next
+/// asks for some.
+LlmStatus llmListDevices(const char **json);
 
 /// In every options struct, zero selects a field's default.
 LlmStatus llmBundleLoad(const char *folder, LlmBundleOptions options,
@@ -114,6 +129,10 @@ LlmStatus llmContextCreate(const LlmBundle *bundle, LlmContextOptions options,
                            LlmContext **context);
 void llmContextDestroy(LlmContext *context);
 int32_t llmContextGetThreads(const LlmContext *context);
+/// Says what the context has done on which GPU, as JSON that lives as that of
+/// `llmListDevices` does. It is `null` for a bundle without a device.
+LlmStatus llmContextGetDeviceReport(const LlmContext *context,
+                                    const char **json);
 
 /// Checks `inputs` against the signature and runs the function. The outputs
 /// are valid until the context next runs code, so copy one to use it as an

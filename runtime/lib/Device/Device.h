@@ -1,0 +1,67 @@
+//===- Device.h - A bundle's programs and memory on a GPU -------*- C++ -*-===//
+
+#ifndef LLM_RUNTIME_DEVICE_DEVICE_H
+#define LLM_RUNTIME_DEVICE_DEVICE_H
+
+#include "Device/Driver.h"
+#include "llm/runtime.h"
+
+#include <mutex>
+
+namespace llm::runtime {
+
+/// Gives the driver's buffers the addresses that generated code computes with.
+/// Any thread may use it.
+class Device {
+public:
+  /// Every binding may start at a multiple of this.
+  static constexpr int64_t alignment = 256;
+
+  struct Program {
+    /// The alternative that this device runs.
+    const Kernel *kernel;
+    std::string code;
+    std::unique_ptr<DeviceProgram> compiled;
+  };
+
+  Device(const DeviceCode &code, LlmBundleOptions options,
+         const std::string &bundle);
+
+  static bool isAddress(const void *address);
+
+  const Adapter &getAdapter() const { return *adapter; }
+  const DeviceCode &getCode() const { return code; }
+  int64_t getAllocationCount() const;
+  int64_t getUsedBytes() const;
+  int64_t getFreeBytes() const { return memoryLimit - getUsedBytes(); }
+
+  std::unique_ptr<DeviceQueue> createQueue() { return driver->createQueue(); }
+  /// Compiles the program at its first use, as a run needs only some of them.
+  const Program &getProgram(int64_t index);
+
+  /// Free the result only while no queued work uses it.
+  std::shared_ptr<char> allocate(int64_t bytes, std::string_view purpose);
+  /// Fails unless the bytes lie in one allocation.
+  DeviceSpan resolve(const void *address, int64_t bytes) const;
+
+private:
+  struct Allocation {
+    std::unique_ptr<DeviceBuffer> buffer;
+    int64_t bytes = 0;
+  };
+
+  const DeviceCode &code;
+  std::unique_ptr<Adapter> adapter;
+  std::unique_ptr<Driver> driver;
+  int64_t memoryLimit;
+
+  mutable std::mutex mutex;
+  std::vector<Program> programs;
+  /// An address holds an index into these.
+  std::vector<Allocation> allocations;
+  int64_t usedBytes = 0, allocationCount = 0;
+};
+
+} // namespace llm::runtime
+
+#endif // LLM_RUNTIME_DEVICE_DEVICE_H

@@ -1,0 +1,181 @@
+//===- DeviceContext.cpp - The device services of a context ---------------===//
+
+#include "Device/DeviceContext.h"
+
+#include "Error.h"
+#include "Tensor.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace llm::runtime {
+
+/// Programs find their buffers at multiples of this, and read up to the next.
+constexpr int64_t granule = 16;
+constexpr int64_t firstArenaBytes = int64_t{4} << 20;
+
+DeviceContext::DeviceContext(Device &device)
+    : device(device), bufferLimit(device.getCode().needs.bufferBytes),
+      placeholder(device.allocate(granule, "empty tensors")),
+      temporaries(
+          [&device](int64_t bytes) {
+            return device.allocate(bytes, "tensors");
+          },
+          Device::alignment, firstArenaBytes,
+          device.getAdapter().maxAllocationBytes / 2),
+      queue(device.createQueue()) {}
+
+void DeviceContext::beginCall() {
+  ++calls;
+  // Only buffers of one arena can share a binding without copies.
+  temporaries.merge();
+}
+
+void DeviceContext::copy(void *to, const void *from, int64_t bytes) {
+  if (bytes == 0)
+    return;
+  if (!Device::isAddress(from))
+    queue->upload(device.resolve(to, bytes), static_cast<const char *>(from));
+  else if (!Device::isAddress(to))
+    queue->download(static_cast<char *>(to), device.resolve(from, bytes));
+  else if (to != from)
+    queue->copy(device.resolve(to, bytes), device.resolve(from, bytes));
+}
+
+void DeviceContext::clear(void *to, int64_t bytes) {
+  if (bytes != 0)
+    queue->clear(device.resolve(to, alignTo(bytes, granule)));
+}
+
+void DeviceContext::gather(const Kernel &kernel, size_t begin, size_t end) {
+  int64_t total = 0;
+  size_t first = gathered.size();
+  for (size_t index = begin; index < end; ++index) {
+    DeviceSpan &span = spans[index];
+    if (!span.bytes)
+      continue;
+    // A buffer that is passed twice must stay one buffer.
+    auto same = std::ranges::find(gathered.begin() + std::ptrdiff_t(first),
+                                  gathered.end(), span, &Gathered::original);
+    if (same == gathered.end()) {
+      same = gathered.insert(same, {span, {nullptr, total, span.bytes}, false});
+      total += alignTo(span.bytes, granule);
+    }
+    same->isWritten |= kernel.buffers[index].writes;
+    span = same->copy;
+  }
+  if (total > device.getAdapter().offers.bufferBytes)
+    fail(LLM_EXECUTION_FAILED, kernel.file, ": tensors of ", total,
+         " bytes share a binding, and '", device.getAdapter().name, "' allows ",
+         device.getAdapter().offers.bufferBytes,
+         "; pass fewer tokens at once (--chunk)");
+
+  scratch.push_back(temporaries.allocate(total));
+  DeviceSpan whole = device.resolve(scratch.back(), total);
+  auto place = [&](DeviceSpan &span) {
+    span = {whole.buffer, whole.offset + span.offset, span.bytes};
+  };
+  std::ranges::for_each(std::span(spans).subspan(begin, end - begin), place);
+  for (Gathered &buffer : std::span(gathered).subspan(first)) {
+    place(buffer.copy);
+    queue->copy(buffer.copy, buffer.original);
+  }
+  ++gatherCount;
+}
+
+void DeviceContext::fitBinding(const Kernel &kernel, size_t begin, size_t end) {
+  std::span members = std::span(spans).subspan(begin, end - begin);
+  auto isEmpty = [](DeviceSpan span) { return span.bytes == 0; };
+  auto anchor = std::ranges::find_if_not(members, isEmpty);
+  if (anchor == members.end()) {
+    std::ranges::fill(members, device.resolve(placeholder.get(), granule));
+    return;
+  }
+
+  int64_t low = anchor->offset, high = 0;
+  bool isTogether = true;
+  for (DeviceSpan span : members) {
+    if (isEmpty(span))
+      continue;
+    isTogether &= span.buffer == anchor->buffer;
+    low = std::min(low, span.offset);
+    high = std::max(high, alignTo(span.end(), granule));
+  }
+  const Adapter &adapter = device.getAdapter();
+  low -= low % adapter.bindingAlignment;
+  if (!isTogether || high - low > adapter.offers.bufferBytes)
+    gather(kernel, begin, end);
+
+  for (DeviceSpan &span : members) {
+    if (isEmpty(span))
+      span = *anchor;
+    span.bytes = alignTo(span.bytes, granule);
+  }
+}
+
+void DeviceContext::launch(int64_t index, int64_t groups,
+                           const LlmRange *buffers, const int32_t *scalars) {
+  if (groups == 0)
+    return;
+  const Device::Program &program = device.getProgram(index);
+  const Kernel &kernel = *program.kernel;
+  if (groups < 0 || groups > INT32_MAX)
+    fail(LLM_EXECUTION_FAILED, kernel.file, ": cannot launch ", groups,
+         " workgroups");
+
+  spans.clear();
+  for (auto [address, bytes] : std::span(buffers, kernel.buffers.size())) {
+    spans.push_back(bytes ? device.resolve(address, bytes) : DeviceSpan{});
+    if (bytes > bufferLimit)
+      fail(LLM_EXECUTION_FAILED, kernel.file, ": a tensor of ", bytes,
+           " bytes is over the limit of ", bufferLimit, " for the device '",
+           device.getCode().name,
+           "'; use fewer tokens, or compile for a device with larger buffers");
+    if (spans.back().offset % granule != 0)
+      fail(LLM_BAD_BUNDLE, kernel.file, ": a buffer does not start at a ",
+           "multiple of ", granule, " bytes");
+  }
+
+  gathered.clear();
+  scratch.clear();
+  for (size_t begin = 0, end = 1; begin < spans.size(); ++end)
+    if (end == spans.size() ||
+        kernel.buffers[end].binding != kernel.buffers[begin].binding) {
+      fitBinding(kernel, begin, end);
+      begin = end;
+    }
+
+  queue->launch(*program.compiled, groups, spans,
+                {scalars, static_cast<size_t>(kernel.scalars)});
+  ++launches[&kernel];
+
+  for (const Gathered &buffer : gathered)
+    if (buffer.isWritten)
+      queue->copy(buffer.original, buffer.copy);
+  for (void *memory : scratch)
+    temporaries.release(memory);
+}
+
+std::string DeviceContext::report() const {
+  using Document = nlohmann::ordered_json;
+  Document kernels = Document::array();
+  for (const std::vector<Kernel> &alternatives : device.getCode().programs)
+    for (const Kernel &kernel : alternatives)
+      if (auto count = launches.find(&kernel); count != launches.end())
+        kernels.push_back(
+            {{"file", kernel.file.substr(kernel.file.rfind("kernels/"))},
+             {"matrix", kernel.matrix},
+             {"launches", count->second}});
+  return Document{{"kind", device.getCode().kind},
+                  {"name", device.getAdapter().name},
+                  {"subgroup_size", device.getAdapter().subgroupSize},
+                  {"calls", calls},
+                  {"submissions", queue->submissions},
+                  {"gathers", gatherCount},
+                  {"allocations", device.getAllocationCount()},
+                  {"memory_bytes", device.getUsedBytes()},
+                  {"kernels", kernels}}
+      .dump(-1, ' ', false, Document::error_handler_t::replace);
+}
+
+} // namespace llm::runtime
