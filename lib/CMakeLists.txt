@@ -1,6 +1,7 @@
 foreach(folder IR Numerics Support Transforms Conversion/LLMToLinalg
     Conversion/Schedule Conversion/LLMToVector
-    Conversion/LLMToGPU Target Target/CPU Import Pipelines Bundle Plugin)
+    Conversion/LLMToGPU Target Target/CPU Target/SPIRV
+    Import Pipelines Bundle Plugin)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

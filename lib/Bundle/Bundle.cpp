@@ -6,6 +6,7 @@
 #include "Codegen.h"
 #include "Link.h"
 #include "Manifest.h"
+#include "Programs.h"
 #include "StagedFolder.h"
 #include "WeightsFile.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -49,6 +50,9 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
 
   StagedFolder folder;
   if (Error error = folder.create(path))
+    return error;
+  if (Error error = writePrograms(module, *target, folder)
+                        .moveInto((*manifest)["device"]))
     return error;
   WeightsFile weights;
   if (options.withWeights)

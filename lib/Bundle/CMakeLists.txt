@@ -7,12 +7,13 @@ llm_dialect_library(LLMBundle
   Link.cpp
   Manifest.cpp
   MemoryFunctions.cpp
+  Programs.cpp
   Quantizer.cpp
   StagedFolder.cpp
   WeightProducer.cpp
   WeightSource.cpp
   WeightsFile.cpp
-  LINK LLMNumerics LLMPipelines LLMSupport LLMTarget)
+  LINK LLMNumerics LLMPipelines LLMSupport LLMTarget LLMTargetSPIRV)
 target_include_directories(LLMBundle PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_include_directories(LLMBundle SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})
 target_link_libraries(LLMBundle PRIVATE lldELF lldMachO)

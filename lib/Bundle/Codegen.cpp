@@ -5,6 +5,7 @@
 #include "CodeTable.h"
 #include "LLMDialect/Bundle/Bundle.h"
 #include "LLMDialect/Target/Machine.h"
+#include "Programs.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -22,9 +23,10 @@ using llvm::Error;
 using llvm::Expected;
 
 Expected<TargetAttr> llm::getLoweredTarget(ModuleOp module) {
-  constexpr StringLiteral kAdvice = "; run llm-opt --llm-lower-to-cpu first";
+  constexpr StringLiteral kAdvice = "; run llm-opt --llm-lower-to-cpu first, "
+                                    "or --llm-lower-to-spirv for a GPU";
   for (Operation &op : *module.getBody())
-    if (!isa_and_present<LLVM::LLVMDialect>(op.getDialect()))
+    if (!isa_and_present<LLVM::LLVMDialect>(op.getDialect()) && !isProgram(op))
       return createStringError("the input still has a '" +
                                op.getName().getStringRef() + "'" + kAdvice);
   if (TargetAttr target =
@@ -86,6 +88,9 @@ compile(ModuleOp module,
   if (Error error = createTargetMachine(target->getHost()).moveInto(machine))
     return error;
 
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+    if (isProgram(op))
+      op.erase();
   Builder builder(module.getContext());
   module->setAttr(LLVM::LLVMDialect::getTargetTripleAttrName(),
                   builder.getStringAttr(machine->getTargetTriple().str()));

@@ -112,7 +112,6 @@ Expected<json::Object> llm::buildManifest(ModuleOp module, TargetAttr target,
        json::Object{{"triple", host.getTriple()},
                     {"cpu", host.getCpu()},
                     {"features", json::Array(getFeatureNames(host))}}},
-      {"device", json::Object{{"kind", target.getDevice()}}},
       {"weights_file", withWeights ? json::Value(kWeightsFile) : nullptr}};
 
   json::Array weights, functions;

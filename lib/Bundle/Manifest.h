@@ -16,7 +16,8 @@ constexpr StringLiteral kManifestFile = "manifest.json",
 /// The `llm.model` of the module's model function, or null.
 ModelAttr findModel(ModuleOp module);
 
-/// All that docs/bundle.md lists, but for `code`, `library` and `files`.
+/// All that docs/bundle.md lists, but for `code`, `device`, `library` and
+/// `files`.
 llvm::Expected<llvm::json::Object>
 buildManifest(ModuleOp module, TargetAttr target, bool withWeights);
 

@@ -49,10 +49,22 @@ static Expected<std::vector<fs::path>> findUsersFiles(const fs::path &folder) {
       !manifest->getArray("functions"))
     return makeFileError(folder.native(), "the folder is neither empty nor a "
                                           "bundle, so it is not replaced");
+
+  std::set<fs::path> ownFiles, ownFolders;
+  for (const llvm::json::Value &name : *files) {
+    fs::path path = folder / name.getAsString().value_or("").str();
+    ownFolders.insert(path.parent_path());
+    ownFiles.insert(path);
+  }
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!ownFolders.contains(paths[i]))
+      continue;
+    llvm::append_range(paths, list(paths[i], code));
+    if (code)
+      return check(paths[i], code);
+  }
   llvm::erase_if(paths, [&](const fs::path &path) {
-    return llvm::any_of(*files, [&](const llvm::json::Value &name) {
-      return name.getAsString() == StringRef(path.filename().native());
-    });
+    return ownFiles.contains(path) || ownFolders.contains(path);
   });
   return paths;
 }
@@ -123,8 +135,11 @@ Error StagedFolder::create(StringRef path) {
 
 std::string StagedFolder::addFile(StringRef name) {
   files.emplace(name);
-  std::string path = staging / name.str();
-  llvm::sys::RemoveFileOnSignal(path);
+  fs::path path = staging / name.str();
+  // If this fails, so does writing the file.
+  std::error_code ignored;
+  fs::create_directories(path.parent_path(), ignored);
+  llvm::sys::RemoveFileOnSignal(path.native());
   return path;
 }
 
@@ -133,13 +148,15 @@ Error StagedFolder::keepUsersFiles() {
   if (!paths)
     return paths.takeError();
   for (const fs::path &path : *paths) {
-    if (files.contains(path.filename()))
+    fs::path name = path.lexically_relative(destination);
+    if (files.contains(name))
       return makeFileError(path.native(),
                            "the new bundle would overwrite this "
                            "file, which was added to the old one");
     // With links the files are in both bundles, whenever the process may end.
     std::error_code code;
-    fs::copy(path, staging / path.filename(),
+    fs::create_directories((staging / name).parent_path(), code);
+    fs::copy(path, staging / name,
              fs::copy_options::recursive | fs::copy_options::copy_symlinks |
                  fs::copy_options::create_hard_links,
              code);

@@ -3,5 +3,6 @@ llm_dialect_library(LLMNumerics
   FloatCodec.cpp
   Formulas.cpp
   InlineMath.cpp
+  MathPatterns.cpp
   PanelLayout.cpp
   LINK LLMIR)

@@ -61,27 +61,82 @@ static Expr computeSeries(Expr angle, int power) {
   return power ? sum * angle : sum;
 }
 
-/// The sine of `angle` plus `quarters` quarter turns.
-static Expr computeShiftedSin(Expr angle, int quarters) {
+namespace {
+/// An angle as whole quarter turns and a rest within pi / 4.
+struct ReducedAngle {
+  Expr quadrant, rest;
+};
+} // namespace
+
+static ReducedAngle reduceInF64(Expr angle) {
   constexpr double kQuarter = std::numbers::pi / 2, kShifter = 0x1.8p52;
   Builder &b = angle.getBuilder();
   Expr wide = angle.to(b.getF64Type());
   Expr shifted = wide * (1 / kQuarter) + kShifter;
-  Expr reduced = clamp((wide - (shifted - kShifter) * kQuarter).toF32(), -1, 1);
-  Expr quadrant = shifted.bitcast(b.getI64Type()).to(b.getI32Type()) + quarters;
+  Expr rest = clamp((wide - (shifted - kShifter) * kQuarter).toF32(), -1, 1);
+  return {shifted.bitcast(b.getI64Type()).to(b.getI32Type()), rest};
+}
 
-  Expr sin = computeSeries(reduced, 1), cos = computeSeries(reduced, 0);
+/// The 64 bits of 1 / (2 pi) that end `position` + 32 places after the point.
+static std::pair<Expr, Expr> getTurnsPerRadian(Expr position) {
+  constexpr uint32_t kWords[] = {0,          0x28BE60DB, 0x9391054A, 0x7F09D5F4,
+                                 0x7D4D3770, 0x36D8A566, 0x4F10E410};
+  constexpr int kWindow = 3, kStarts = std::size(kWords) - kWindow + 1;
+  Expr words[kWindow];
+  for (int i = 0; i < kWindow; ++i) {
+    words[i] = position.like(static_cast<int32_t>(kWords[i]));
+    for (int start = 1; start < kStarts; ++start)
+      words[i] = select(position >= 32 * start,
+                        static_cast<int32_t>(kWords[start + i]), words[i]);
+  }
+  Expr left = position & 31, right = 31 - left;
+  auto join = [&](Expr high, Expr low) {
+    Expr upper = high << left;
+    return upper | (low >> 1 >> right);
+  };
+  return {join(words[0], words[1]), join(words[1], words[2])};
+}
+
+/// Payne and Hanek's method. Integers that wrap drop the whole turns, and no
+/// driver's fast math can reorder them.
+static ReducedAngle reduceInIntegers(Expr angle) {
+  Type i32 = angle.getBuilder().getI32Type();
+  Expr bits = angle.bitcast(i32);
+  Expr exponent = (bits >> 23) & 0xFF, mantissa = (bits & 0x7FFFFF) | 0x800000;
+  auto [high, low] = getTurnsPerRadian(exponent - (127 + 23 - 32));
+  Expr fraction = (low >> 8).toF32() * 0x1p-24;
+  Expr carry = (mantissa.toF32() * fraction).to(i32);
+  // A turn is 2^32.
+  Expr turn = mantissa * high + carry, opposite = -turn;
+  turn = select(bits < 0, opposite, turn);
+  Expr quadrant = (turn + (1 << 29)) >> 30;
+  Expr rest = (turn - (quadrant << 30)).toF32() * (std::numbers::pi * 0x1p-31);
+  rest = select(equal(exponent, 0xFF), NAN, rest);
+  Expr isSmall = exponent < 126;
+  return {select(isSmall, 0, quadrant), select(isSmall, angle, rest)};
+}
+
+/// The sine of `angle` plus `quarters` quarter turns.
+static Expr computeShiftedSin(Expr angle, int quarters, bool hasF64) {
+  auto [whole, rest] = hasF64 ? reduceInF64(angle) : reduceInIntegers(angle);
+  Expr quadrant = whole + quarters;
+  Expr sin = computeSeries(rest, 1), cos = computeSeries(rest, 0);
   Expr result = select(equal(quadrant & 1, 0), sin, cos);
   Expr negated = -result;
   return select(equal(quadrant & 2, 0), result, negated);
 }
 
-Expr llm::computeSin(Expr angle) { return computeShiftedSin(angle, 0); }
-Expr llm::computeCos(Expr angle) { return computeShiftedSin(angle, 1); }
+Expr llm::computeSin(Expr angle, bool hasF64) {
+  return computeShiftedSin(angle, 0, hasF64);
+}
 
-Expr llm::computeTan(Expr angle) {
-  Expr sin = computeSin(angle);
-  return sin / computeCos(angle);
+Expr llm::computeCos(Expr angle, bool hasF64) {
+  return computeShiftedSin(angle, 1, hasF64);
+}
+
+Expr llm::computeTan(Expr angle, bool hasF64) {
+  Expr sin = computeSin(angle, hasF64);
+  return sin / computeCos(angle, hasF64);
 }
 
 Expr llm::computeSinh(Expr x) {

@@ -1,4 +1,5 @@
 llm_dialect_library(LLMPipelines
   Pipelines.cpp
   Registration.cpp
-  LINK LLMTarget LLMTargetCPU LLMToGPU LLMToLinalg LLMToVector LLMTransforms)
+  LINK LLMTarget LLMTargetCPU LLMTargetSPIRV LLMToGPU LLMToLinalg
+    LLMToVector LLMTransforms)

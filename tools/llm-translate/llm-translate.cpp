@@ -26,6 +26,8 @@ enum class Action {
   EmitBundle,
   EmitLLVM,
   EmitObject,
+  EmitSPIRV,
+  EmitMSL,
   DescribeHost
 };
 } // namespace
@@ -42,6 +44,10 @@ static cl::opt<Action> action(
                    "Write lowered MLIR as optimized LLVM IR"),
         clEnumValN(Action::EmitObject, "emit-object",
                    "Write lowered MLIR as an object file"),
+        clEnumValN(Action::EmitSPIRV, "emit-spirv",
+                   "Write each GPU program as SPIR-V, into a folder"),
+        clEnumValN(Action::EmitMSL, "emit-msl",
+                   "Write each GPU program as Metal source, into a folder"),
         clEnumValN(Action::DescribeHost, "describe-host",
                    "Print this machine and the options' values as JSON")));
 static cl::opt<std::string> input(cl::Positional, cl::desc("<input>"),
@@ -99,6 +105,10 @@ static Error emit(MLIRContext &context, llvm::SourceMgr &sources) {
   if (!module)
     return makeFileError(input, "the input is not valid MLIR");
 
+  if (action == Action::EmitSPIRV)
+    return emitPrograms(*module, DeviceLanguage::SPIRV, output);
+  if (action == Action::EmitMSL)
+    return emitPrograms(*module, DeviceLanguage::Metal, output);
   if (action != Action::EmitBundle)
     return writeFile(output, [&](raw_ostream &stream) {
       return (action == Action::EmitLLVM ? emitLLVM : emitObject)(*module,

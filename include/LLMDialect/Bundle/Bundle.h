@@ -10,14 +10,21 @@
 
 namespace mlir::llm {
 
-// Each function takes what `llm-lower-to-cpu` leaves, and records the target's
-// triple and data layout on it.
+// Each function takes what a lowering pipeline leaves. Those that compile the
+// host's code record its triple and data layout, and erase the device modules.
 
 /// Writes the optimized LLVM IR of `module` as text.
 llvm::Error emitLLVM(ModuleOp module, raw_ostream &stream);
 
 /// Writes a position-independent object file for the module's target.
 llvm::Error emitObject(ModuleOp module, raw_ostream &stream);
+
+enum class DeviceLanguage { SPIRV, Metal };
+
+/// Writes a file for each device module into `folder`, or prints their content
+/// if that is "-".
+llvm::Error emitPrograms(ModuleOp module, DeviceLanguage language,
+                         StringRef folder);
 
 struct BundleOptions {
   /// If false, no weight is read and the bundle has no weights file.

@@ -19,10 +19,11 @@ Expr roundUp(Expr value);
 Expr roundTowardsZero(Expr value);
 Expr roundHalfAway(Expr value);
 
-/// On f32. Accurate up to 2^30, since rope's angles grow with the position.
-Expr computeSin(Expr angle);
-Expr computeCos(Expr angle);
-Expr computeTan(Expr angle);
+/// On f32. Accurate up to 2^30 at least, since rope's angles grow with the
+/// position. The code is shorter where it may use 64-bit types.
+Expr computeSin(Expr angle, bool hasF64);
+Expr computeCos(Expr angle, bool hasF64);
+Expr computeTan(Expr angle, bool hasF64);
 
 /// On f32, in terms of the exponentials and logarithms of `math`.
 Expr computeSinh(Expr x);

@@ -92,4 +92,31 @@ def ConvertToLLVMPass : Pass<"llm-convert-to-llvm", "::mlir::ModuleOp"> {
   let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
 }
 
+def ExpandGPUMathPass : Pass<"llm-expand-gpu-math", "::mlir::ModuleOp"> {
+  let summary = "Expand the math that GPUs lack or compute loosely";
+  let description = [{
+    Works inside each `gpu.module`. Math on narrow floats is done in f32, and
+    functions become the formulas that CPU code uses, on 32-bit types only.
+    `absf`, `absi`, `ceil`, `copysign`, `floor`, `roundeven`, `rsqrt`, `sqrt`,
+    `isnan` and the bit counts are left to the device, as is a `math.exp` with
+    the `afn` flag.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def ConvertGPUToSPIRVPass
+    : Pass<"llm-convert-gpu-to-spirv", "::mlir::ModuleOp"> {
+  let summary = "Convert programs to SPIR-V, against the runtime's interface";
+  let description = [{
+    Each `gpu.module` with an `llm.program` becomes a `spirv.module` with the
+    bindings and push constants of docs/bundle.md, which declares only the
+    capabilities that it uses. A program that needs more than the target's GPU
+    has is an error.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::spirv::SPIRVDialect"];
+}
+
 #endif // LLMDIALECT_TARGET_PASSES_TD

@@ -3,9 +3,9 @@
 #include "LLMDialect/IR/LLMDialect.h"
 #include "LLMDialect/Numerics/FloatCodec.h"
 #include "LLMDialect/Numerics/InlineMath.h"
+#include "LLMDialect/Numerics/MathPatterns.h"
 #include "LLMDialect/Target/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -26,28 +26,6 @@ static bool isHalfFloat(Type type) {
 }
 
 namespace {
-/// Replaces an op with a formula of its operands, unless that gives nothing.
-template <typename OpTy>
-struct Expand : OpRewritePattern<OpTy> {
-  using Formula = std::function<Expr(OpTy, ArrayRef<Expr>)>;
-  Expand(MLIRContext *context, Formula formula)
-      : OpRewritePattern<OpTy>(context), formula(std::move(formula)) {}
-
-  LogicalResult matchAndRewrite(OpTy op,
-                                PatternRewriter &rewriter) const override {
-    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-    Expr result =
-        formula(op, llvm::map_to_vector(op->getOperands(),
-                                        [&](Value v) { return Expr(b, v); }));
-    if (!result)
-      return failure();
-    rewriter.replaceOp(op, Value(result));
-    return success();
-  }
-
-  Formula formula;
-};
-
 /// Computes on f16 and bf16 in f32, rounding after each op.
 struct WidenNarrowArithmetic : OpTraitRewritePattern<OpTrait::Elementwise> {
   using OpTraitRewritePattern::OpTraitRewritePattern;
@@ -83,53 +61,6 @@ struct WidenNarrowArithmetic : OpTraitRewritePattern<OpTrait::Elementwise> {
   }
 };
 } // namespace
-
-template <typename OpTy>
-static void expand(RewritePatternSet &patterns,
-                   typename Expand<OpTy>::Formula formula) {
-  patterns.add<Expand<OpTy>>(patterns.getContext(), std::move(formula));
-}
-
-template <typename OpTy>
-static void expandUnary(RewritePatternSet &patterns, Expr (*formula)(Expr),
-                        bool takesF64 = false) {
-  expand<OpTy>(patterns, [=](OpTy, ArrayRef<Expr> x) {
-    Type type = x[0].getElementType();
-    return type.isF32() || (type.isF64() && takesF64) ? formula(x[0]) : Expr();
-  });
-}
-
-static void populateFunctionPatterns(RewritePatternSet &patterns) {
-  patterns.add<WidenNarrowArithmetic>(patterns.getContext(), /*benefit=*/3);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  // Upstream's sine loses accuracy on large angles, its rsqrt needs AVX and its
-  // cube root fails at infinity.
-  populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return !llvm::is_contained(
-        {"math.sin", "math.cos", "math.rsqrt", "math.cbrt"}, name);
-  });
-  math::populateExpansionPatterns(patterns, {"clampf"});
-  expandUnary<math::SinOp>(patterns, computeSin);
-  expandUnary<math::CosOp>(patterns, computeCos);
-  expandUnary<math::TanOp>(patterns, computeTan);
-  expandUnary<math::SinhOp>(patterns, computeSinh);
-  expandUnary<math::CoshOp>(patterns, computeCosh);
-  expandUnary<math::AsinhOp>(patterns, computeAsinh);
-  expandUnary<math::AcoshOp>(patterns, computeAcosh);
-  expandUnary<math::AtanhOp>(patterns, computeAtanh);
-  expandUnary<math::CbrtOp>(patterns, computeCbrt);
-  expandUnary<math::Exp2Op>(patterns, computeExp2);
-  expandUnary<math::Log10Op>(patterns, computeLog10);
-  auto power = [](auto, ArrayRef<Expr> x) {
-    return x[0].getElementType().isF32() ? computePower(x[0], x[1].toF32())
-                                         : Expr();
-  };
-  expand<math::PowFOp>(patterns, power);
-  expand<math::FPowIOp>(patterns, power);
-  expand<math::FmaOp>(patterns, [](auto, ArrayRef<Expr> x) {
-    return multiplyAdd(x[0], x[1], x[2]);
-  });
-}
 
 /// Expands the instructions that `cpu` lacks.
 static void populateInstructionPatterns(RewritePatternSet &patterns,
@@ -187,7 +118,8 @@ struct ExpandMathPass : llm::impl::ExpandMathPassBase<ExpandMathPass> {
     // Constant powers become products before the general formula sees them.
     RewritePatternSet simplifications(&getContext()), patterns(&getContext());
     populateMathAlgebraicSimplificationPatterns(simplifications);
-    populateFunctionPatterns(patterns);
+    patterns.add<WidenNarrowArithmetic>(patterns.getContext(), /*benefit=*/3);
+    populateMathFunctionPatterns(patterns, /*hasF64=*/true);
     populateInstructionPatterns(patterns, target->getHost());
     if (failed(applyPatternsGreedily(getOperation(),
                                      std::move(simplifications))) ||

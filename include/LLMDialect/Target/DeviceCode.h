@@ -1,0 +1,43 @@
+//===- DeviceCode.h - Programs as drivers take them -------------*- C++ -*-===//
+
+#ifndef LLMDIALECT_TARGET_DEVICECODE_H
+#define LLMDIALECT_TARGET_DEVICECODE_H
+
+#include "LLMDialect/IR/LLMDialect.h"
+#include "llvm/Support/Error.h"
+
+namespace mlir::llm {
+
+/// One alternative of a program, and what it needs of a device.
+struct DeviceCode {
+  /// The content of its file.
+  std::string bytes;
+  /// By their names in `#llm.gpu`.
+  SmallVector<StringRef> features;
+  int64_t sharedBytes = 0;
+};
+
+/// The buffers for which `gpu` has no binding share its last one.
+inline int64_t getBinding(GPUAttr gpu, int64_t buffer) {
+  return std::min(buffer, gpu.getMaxBuffers() - 1);
+}
+
+/// The number of the first workgroup, an offset a buffer, and the scalars.
+inline int64_t getConstantWords(ProgramAttr program) {
+  return 1 + program.getWrites().size() + program.getScalars();
+}
+
+/// Serializes a `spirv.module` of `llm-convert-gpu-to-spirv`, and validates it
+/// where the build has SPIRV-Tools.
+llvm::Expected<DeviceCode> emitSPIRV(Operation *module);
+
+/// The name of the kernel in Metal source, where `main` is reserved.
+inline constexpr StringLiteral kMetalEntryPoint = "main0";
+
+/// Translates `spirv` to Metal source. Binding `i` becomes `[[buffer(i)]]`, and
+/// the constants follow the last of the `bindings`.
+llvm::Expected<std::string> translateToMetal(StringRef spirv, int64_t bindings);
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_TARGET_DEVICECODE_H

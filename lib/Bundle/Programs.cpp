@@ -1,0 +1,220 @@
+//===- Programs.cpp - The device code of a bundle -------------------------===//
+
+#include "Programs.h"
+
+#include "LLMDialect/Bundle/Bundle.h"
+#include "LLMDialect/Support/Files.h"
+#include "LLMDialect/Target/DeviceCode.h"
+#include "StagedFolder.h"
+#include "mlir/IR/Threading.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CRC.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using llvm::createStringError;
+using llvm::Error;
+using llvm::Expected;
+namespace json = llvm::json;
+
+namespace {
+/// One device module.
+struct Alternative {
+  Operation *module;
+  ProgramAttr program;
+  /// The name of its files, without their extension.
+  std::string stem;
+  int64_t bindings;
+  DeviceCode code = {};
+  std::string metal = {};
+};
+} // namespace
+
+static ProgramAttr getProgram(Operation &op) {
+  return op.getAttrOfType<ProgramAttr>(
+      LLMDialect::ProgramAttrHelper::getNameStr());
+}
+
+bool llm::isProgram(Operation &op) { return getProgram(op) != nullptr; }
+
+/// The module's own name, if every file system takes it and keeps it distinct.
+static std::string getStem(Operation &module, size_t number) {
+  constexpr size_t kLongest = 100;
+  auto symbol =
+      module.getAttrOfType<StringAttr>(SymbolTable::getSymbolAttrName());
+  StringRef name = symbol ? symbol.getValue() : "";
+  bool isPlain =
+      !name.empty() && name.size() <= kLongest && name[0] != '.' &&
+      llvm::all_of(name, [](char c) {
+        return llvm::isLower(c) || llvm::isDigit(c) || c == '_' || c == '.';
+      });
+  return isPlain ? name.str() : "program-" + std::to_string(number);
+}
+
+static Error generate(Alternative &alternative, bool withMetal) {
+  if (Error error = emitSPIRV(alternative.module).moveInto(alternative.code))
+    return error;
+  if (!withMetal)
+    return Error::success();
+  return translateToMetal(alternative.code.bytes, alternative.bindings)
+      .moveInto(alternative.metal);
+}
+
+/// The code of every device module, in the order of `module`.
+static Expected<std::vector<Alternative>>
+generateAll(ModuleOp module, GPUAttr gpu, bool withMetal) {
+  std::vector<Alternative> all;
+  for (Operation &op : *module.getBody())
+    if (ProgramAttr program = getProgram(op))
+      all.push_back({&op, program, getStem(op, all.size()),
+                     getBinding(gpu, program.getWrites().size() - 1) + 1});
+
+  std::vector<std::string> errors(all.size());
+  parallelFor(module.getContext(), 0, all.size(), [&](size_t i) {
+    errors[i] = toString(generate(all[i], withMetal));
+  });
+  for (auto [alternative, error] : llvm::zip_equal(all, errors))
+    if (!error.empty())
+      return createStringError("program '" + alternative.stem + "': " + error);
+  return all;
+}
+
+static Error writeBytes(StringRef path, StringRef bytes) {
+  return writeFile(path, [&](raw_ostream &stream) {
+    stream << bytes;
+    return Error::success();
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Bundles
+//===----------------------------------------------------------------------===//
+
+static Expected<json::Object> write(const Alternative &alternative, GPUAttr gpu,
+                                    StagedFolder &folder) {
+  ProgramAttr program = alternative.program;
+  json::Array buffers;
+  for (auto [i, writes] : llvm::enumerate(program.getWrites().asArrayRef()))
+    buffers.push_back(
+        json::Object{{"binding", getBinding(gpu, static_cast<int64_t>(i))},
+                     {"writes", writes}});
+  std::string file = "kernels/" + alternative.stem + ".spv";
+  if (Error error = writeBytes(folder.addFile(file), alternative.code.bytes))
+    return error;
+  json::Object entry{{"file", file},
+                     {"crc32", llvm::crc32(llvm::arrayRefFromStringRef(
+                                   alternative.code.bytes))},
+                     {"threads", program.getThreads()},
+                     {"scalars", program.getScalars()},
+                     {"matrix", program.getMatrix()},
+                     {"shared_bytes", alternative.code.sharedBytes},
+                     {"buffers", std::move(buffers)}};
+  if (alternative.metal.empty())
+    return entry;
+
+  file = "kernels/" + alternative.stem + ".metal";
+  if (Error error = writeBytes(folder.addFile(file), alternative.metal))
+    return error;
+  entry["metal"] = json::Object{{"file", file},
+                                {"function", kMetalEntryPoint},
+                                {"constants_buffer", alternative.bindings}};
+  return entry;
+}
+
+/// What a device must offer to run the last alternative of every program.
+static json::Object describeNeeds(ArrayRef<const Alternative *> fallbacks,
+                                  GPUAttr gpu) {
+  std::set<StringRef> features;
+  int64_t threads = 0, sharedBytes = 0, buffers = 0, constantWords = 0;
+  for (const Alternative *one : fallbacks) {
+    features.insert(one->code.features.begin(), one->code.features.end());
+    threads = std::max(threads, one->program.getThreads());
+    sharedBytes = std::max(sharedBytes, one->code.sharedBytes);
+    buffers = std::max(buffers, one->bindings);
+    constantWords = std::max(constantWords, getConstantWords(one->program));
+  }
+  return json::Object{{"features", json::Array(features)},
+                      {"threads", threads},
+                      {"shared_bytes", sharedBytes},
+                      {"buffers", buffers},
+                      {"buffer_bytes", gpu.getMaxBufferBytes()},
+                      {"constant_bytes", 4 * constantWords}};
+}
+
+Expected<json::Object> llm::writePrograms(ModuleOp module, TargetAttr target,
+                                          StagedFolder &folder) {
+  GPUAttr gpu = target.getGpu();
+  if (!gpu)
+    return json::Object{{"kind", target.getDevice()}};
+  std::vector<Alternative> all;
+  if (Error error =
+          generateAll(module, gpu, gpu.getApi() == "metal").moveInto(all))
+    return error;
+  llvm::stable_sort(all, [](const Alternative &lhs, const Alternative &rhs) {
+    return lhs.program.getId() < rhs.program.getId();
+  });
+
+  json::Array programs;
+  SmallVector<const Alternative *> fallbacks;
+  for (const Alternative &alternative : all) {
+    int64_t id = alternative.program.getId();
+    if (id == std::ssize(programs)) {
+      programs.push_back(json::Array());
+      fallbacks.emplace_back();
+    }
+    if (id < 0 || id + 1 != std::ssize(programs))
+      return createStringError("program '" + alternative.stem +
+                               "' has the id " + Twine(id) +
+                               ", but the next "
+                               "id is " +
+                               Twine(programs.size()));
+    Expected<json::Object> entry = write(alternative, gpu, folder);
+    if (!entry)
+      return entry.takeError();
+    programs.back().getAsArray()->push_back(std::move(*entry));
+    fallbacks.back() = &alternative;
+  }
+  // The runtime reaches Metal through Vulkan.
+  return json::Object{{"kind", "vulkan"},
+                      {"name", target.getDevice()},
+                      {"needs", describeNeeds(fallbacks, gpu)},
+                      {"programs", std::move(programs)}};
+}
+
+//===----------------------------------------------------------------------===//
+// Programs alone
+//===----------------------------------------------------------------------===//
+
+Error llm::emitPrograms(ModuleOp module, DeviceLanguage language,
+                        StringRef folder) {
+  TargetAttr target =
+      LLMDialect::TargetAttrHelper(module.getContext()).getAttr(module);
+  if (!target || !target.getGpu() ||
+      llvm::none_of(*module.getBody(), isProgram))
+    return createStringError("the input has no program for a GPU; run llm-opt "
+                             "--llm-lower-to-spirv first");
+  bool isMetal = language == DeviceLanguage::Metal;
+  if (isMetal && target.getGpu().getApi() != "metal")
+    return createStringError("Metal source needs the device 'metal', but the "
+                             "input is for '" +
+                             target.getDevice() + "'");
+  std::vector<Alternative> all;
+  if (Error error = generateAll(module, target.getGpu(), isMetal).moveInto(all))
+    return error;
+
+  bool prints = folder == "-";
+  if (prints && !isMetal && all.size() > 1)
+    return createStringError("the input has " + Twine(all.size()) +
+                             " SPIR-V modules; name a folder with -o");
+  if (!prints)
+    if (std::error_code code = llvm::sys::fs::create_directories(folder))
+      return makeFileError(folder, code.message());
+  for (const Alternative &one : all) {
+    std::string name = one.stem + (isMetal ? ".metal" : ".spv");
+    if (Error error = writeBytes(prints ? "-" : joinPath(folder, name),
+                                 isMetal ? "// " + name + "\n" + one.metal
+                                         : one.code.bytes))
+      return error;
+  }
+  return Error::success();
+}

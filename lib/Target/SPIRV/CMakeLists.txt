@@ -1,0 +1,47 @@
+llm_dialect_library(LLMTargetSPIRV
+  Capabilities.cpp
+  ConvertToSPIRV.cpp
+  ExpandGPUMath.cpp
+  Interface.cpp
+  Metal.cpp
+  Patterns.cpp
+  Serialize.cpp
+  LINK LLMNumerics)
+
+# use_library(<source> <imported target> <definitions>...)
+# Links by path, so that the installed package need not find the library again.
+function(use_library source library)
+  get_target_property(file ${library} LOCATION)
+  target_link_libraries(LLMTargetSPIRV PRIVATE ${file})
+  set_source_files_properties(${source} PROPERTIES
+    INCLUDE_DIRECTORIES $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>
+    COMPILE_DEFINITIONS "${ARGN}")
+endfunction()
+
+find_package(SPIRV-Tools CONFIG QUIET)
+if(SPIRV-Tools_FOUND)
+  if(TARGET SPIRV-Tools-static)
+    set(validator SPIRV-Tools-static)
+  else()
+    set(validator SPIRV-Tools)
+  endif()
+  get_target_property(headers ${validator} INTERFACE_INCLUDE_DIRECTORIES)
+  file(STRINGS ${headers}/spirv-tools/libspirv.h matrices REGEX COOPERATIVE_MATRIX_USE)
+  if(matrices)
+    set(matrices 1)
+  else()
+    set(matrices 0)
+    message(STATUS "SPIRV-Tools is older than 2023.4: programs with matrices will not be validated")
+  endif()
+  use_library(Serialize.cpp ${validator} LLM_DIALECT_HAVE_SPIRV_TOOLS
+    LLM_DIALECT_VALIDATES_MATRICES=${matrices})
+else()
+  message(STATUS "SPIRV-Tools was not found: SPIR-V will not be validated")
+endif()
+
+find_package(spirv_cross_c_shared CONFIG QUIET)
+if(spirv_cross_c_shared_FOUND)
+  use_library(Metal.cpp spirv-cross-c-shared LLM_DIALECT_HAVE_SPIRV_CROSS)
+else()
+  message(STATUS "SPIRV-Cross was not found: the device 'metal' will be refused")
+endif()

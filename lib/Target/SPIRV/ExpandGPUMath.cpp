@@ -1,0 +1,128 @@
+//===- ExpandGPUMath.cpp - Math that is the same on every GPU -------------===//
+
+#include "LLMDialect/Numerics/InlineMath.h"
+#include "LLMDialect/Numerics/MathPatterns.h"
+#include "LLMDialect/Target/Passes.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Threading.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace mlir::llm {
+#define GEN_PASS_DEF_EXPANDGPUMATHPASS
+#include "LLMDialect/Target/Passes.h.inc"
+} // namespace mlir::llm
+
+using namespace mlir;
+using namespace mlir::llm;
+
+static bool isMath(Operation *op) {
+  return isa_and_present<math::MathDialect>(op->getDialect());
+}
+
+static bool isNarrowerThanF32(Value value) {
+  auto type = dyn_cast<FloatType>(getElementTypeOrSelf(value));
+  return type && type.getWidth() < 32;
+}
+
+/// Computes `op` in f32, and rounds its result.
+static void widen(Operation *op) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (isNarrowerThanF32(operand.get()))
+      operand.set(Expr(b, operand.get()).toF32());
+  b.setInsertionPointAfter(op);
+  for (Value result : op->getResults()) {
+    if (!isNarrowerThanF32(result))
+      continue;
+    Type narrow = result.getType();
+    result.setType(Expr(b, result).getTypeWith(b.getF32Type()));
+    auto rounded = arith::TruncFOp::create(b, narrow, result);
+    result.replaceAllUsesExcept(rounded, rounded);
+  }
+}
+
+static bool isApproximateExp(Operation *op) {
+  auto exp = dyn_cast<math::ExpOp>(op);
+  return exp &&
+         bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn);
+}
+
+/// Softmax counts on exp(-inf) = 0, which Vulkan does not promise.
+static void flushUnderflow(Operation *exp) {
+  constexpr double kUnderflow = -87.3;
+  ImplicitLocOpBuilder b(exp->getLoc(), exp);
+  Expr power(b, b.clone(*exp)->getResult(0));
+  Expr vanishes = Expr(b, exp->getOperand(0)) < kUnderflow;
+  exp->getResult(0).replaceAllUsesWith(select(vanishes, 0, power));
+  exp->erase();
+}
+
+static void populateInstructionPatterns(RewritePatternSet &patterns) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  constexpr double kSmallest = std::numeric_limits<float>::min();
+  expandUnary<math::TruncOp>(patterns, roundTowardsZero);
+  expandUnary<math::RoundOp>(patterns, roundHalfAway);
+  expandUnary<math::IsFiniteOp>(
+      patterns, [=](Expr x) { return magnitude(x) < kInfinity; });
+  expandUnary<math::IsInfOp>(
+      patterns, [=](Expr x) { return equal(magnitude(x), kInfinity); });
+  expandUnary<math::IsNormalOp>(patterns, [=](Expr x) {
+    Expr size = magnitude(x), isFinite = size < kInfinity;
+    return (size >= kSmallest) & isFinite;
+  });
+}
+
+/// Rewrites only the ops that may need it, as the rest of a program is large.
+static LogicalResult apply(Operation *module,
+                           const FrozenRewritePatternSet &patterns) {
+  SmallVector<Operation *> ops;
+  module->walk([&](Operation *op) {
+    if ((isMath(op) && !isApproximateExp(op)) ||
+        isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op))
+      ops.push_back(op);
+  });
+  return applyOpPatternsGreedily(
+      ops, patterns,
+      GreedyRewriteConfig().setStrictness(
+          GreedyRewriteStrictness::ExistingAndNewOps));
+}
+
+namespace {
+struct ExpandGPUMath : llm::impl::ExpandGPUMathPassBase<ExpandGPUMath> {
+  LogicalResult initialize(MLIRContext *context) override {
+    RewritePatternSet first(context), second(context);
+    populateMathAlgebraicSimplificationPatterns(first);
+    populateMathFunctionPatterns(second, /*hasF64=*/false);
+    populateInstructionPatterns(second);
+    simplifications = std::move(first);
+    expansions = std::move(second);
+    return success();
+  }
+
+  LogicalResult expandIn(gpu::GPUModuleOp module) const {
+    module.walk([](Operation *op) {
+      if (isMath(op))
+        widen(op);
+      if (isApproximateExp(op))
+        flushUnderflow(op);
+    });
+    // Constant powers become products before the general formula sees them.
+    return success(succeeded(apply(module, simplifications)) &&
+                   succeeded(apply(module, expansions)));
+  }
+
+  void runOnOperation() override {
+    if (failed(failableParallelForEach(
+            &getContext(),
+            llvm::to_vector(getOperation().getOps<gpu::GPUModuleOp>()),
+            [&](gpu::GPUModuleOp module) { return expandIn(module); })))
+      signalPassFailure();
+  }
+
+  FrozenRewritePatternSet simplifications, expansions;
+};
+} // namespace
