@@ -10,6 +10,8 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CRC.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::llm;
 using llvm::createStringError;
@@ -150,29 +152,27 @@ Expected<json::Object> llm::writePrograms(ModuleOp module, TargetAttr target,
   if (Error error =
           generateAll(module, gpu, gpu.getApi() == "metal").moveInto(all))
     return error;
-  llvm::stable_sort(all, [](const Alternative &lhs, const Alternative &rhs) {
-    return lhs.program.getId() < rhs.program.getId();
-  });
+  std::map<int64_t, SmallVector<const Alternative *>> byId;
+  for (const Alternative &alternative : all)
+    byId[alternative.program.getId()].push_back(&alternative);
 
   json::Array programs;
   SmallVector<const Alternative *> fallbacks;
-  for (const Alternative &alternative : all) {
-    int64_t id = alternative.program.getId();
-    if (id == std::ssize(programs)) {
-      programs.push_back(json::Array());
-      fallbacks.emplace_back();
+  for (auto &[id, alternatives] : byId) {
+    if (id != std::ssize(programs))
+      return createStringError("programs must be numbered from 0 without gaps, "
+                               "but '" +
+                               alternatives.front()->stem + "' has the id " +
+                               Twine(id));
+    json::Array entries;
+    for (const Alternative *alternative : alternatives) {
+      entries.push_back(nullptr);
+      if (Error error =
+              write(*alternative, gpu, folder).moveInto(entries.back()))
+        return error;
     }
-    if (id < 0 || id + 1 != std::ssize(programs))
-      return createStringError("program '" + alternative.stem +
-                               "' has the id " + Twine(id) +
-                               ", but the next "
-                               "id is " +
-                               Twine(programs.size()));
-    Expected<json::Object> entry = write(alternative, gpu, folder);
-    if (!entry)
-      return entry.takeError();
-    programs.back().getAsArray()->push_back(std::move(*entry));
-    fallbacks.back() = &alternative;
+    programs.push_back(std::move(entries));
+    fallbacks.push_back(alternatives.back());
   }
   // The runtime reaches Metal through Vulkan.
   return json::Object{{"kind", "vulkan"},

@@ -67,6 +67,11 @@ static void addGPUSchedules(OpPassManager &pm) {
   addCleanup(pm.nest<func::FuncOp>());
   addCleanup(pm.nest<gpu::GPUModuleOp>());
   pm.addPass(createPlaceBuffersPass());
+  pm.addPass(createExpandGPUMathPass());
+  LegalizeDtypesPassOptions legalize;
+  legalize.onlyGPUModules = true;
+  pm.addPass(createLegalizeDtypesPass(legalize));
+  pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
 }
 
 void llm::buildLowerToCPUPipeline(OpPassManager &pm) {
@@ -80,5 +85,6 @@ void llm::buildLowerToCPUPipeline(OpPassManager &pm) {
 void llm::buildLowerToSPIRVPipeline(OpPassManager &pm) {
   addKernelFormation(pm, "vulkan");
   addGPUSchedules(pm);
+  pm.addPass(createConvertGPUToSPIRVPass());
   addHostLowering(pm);
 }

@@ -121,10 +121,13 @@ struct ExpandMathPass : llm::impl::ExpandMathPassBase<ExpandMathPass> {
     patterns.add<WidenNarrowArithmetic>(patterns.getContext(), /*benefit=*/3);
     populateMathFunctionPatterns(patterns, /*hasF64=*/true);
     populateInstructionPatterns(patterns, target->getHost());
-    if (failed(applyPatternsGreedily(getOperation(),
-                                     std::move(simplifications))) ||
-        failed(applyPatternsGreedily(getOperation(), std::move(patterns))))
-      return signalPassFailure();
+    FrozenRewritePatternSet stages[] = {std::move(simplifications),
+                                        std::move(patterns)};
+    // A device's modules are finished, and must not even be folded.
+    for (auto function : getOperation().getOps<FunctionOpInterface>())
+      for (const FrozenRewritePatternSet &stage : stages)
+        if (failed(applyPatternsGreedily(function, stage)))
+          return signalPassFailure();
 
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       if (needsNoLibrary(op))
