@@ -83,6 +83,13 @@ static LogicalResult checkLimits(spirv::ModuleOp module, ProgramAttr program,
                        "bytes of push constants"));
 }
 
+/// Upstream's patterns offer such ops beside Vulkan's.
+static bool isOnlyForOpenCL(Operation *op) {
+  auto query = dyn_cast<spirv::QueryCapabilityInterface>(op);
+  return query && llvm::is_contained(query.getCapabilities(),
+                                     ArrayRef{spirv::Capability::Kernel});
+}
+
 static LogicalResult convertBody(ProgramInterface &interface) {
   spirv::FuncOp function = interface.getFunction();
   MLIRContext *context = function.getContext();
@@ -117,7 +124,8 @@ static LogicalResult convertBody(ProgramInterface &interface) {
   populateProgramPatterns(converter, interface, patterns);
 
   ConversionTarget target(*context);
-  target.addLegalDialect<spirv::SPIRVDialect>();
+  target.addDynamicallyLegalDialect<spirv::SPIRVDialect>(
+      [](Operation *op) { return !isOnlyForOpenCL(op); });
   return applyFullConversion(function, target, std::move(patterns));
 }
 
