@@ -3,6 +3,7 @@
 #include "Manifest.h"
 
 #include "LLMDialect/Numerics/PanelLayout.h"
+#include "LLMDialect/Target/Dtypes.h"
 #include "LLMDialect/Target/Machine.h"
 #include "WeightsFile.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -18,14 +19,10 @@ static constexpr int kFormatVersion = 1;
 
 /// The `dtype` and `shape` of a tensor or a scalar that `owner` has.
 static Expected<json::Object> describeType(Type type, const Twine &owner) {
-  static constexpr StringLiteral kDtypes[] = {"f16", "bf16", "f32", "f64", "i1",
-                                              "i8",  "i16",  "i32", "i64"};
   auto tensor = dyn_cast<RankedTensorType>(type);
   Type element = tensor ? tensor.getElementType() : type;
-  std::string dtype =
-      element.isIndex() ? "i64" : llvm::formatv("{0}", element).str();
-  if (!llvm::is_contained(kDtypes, dtype) ||
-      (tensor && tensor.getRank() > LLM_MAX_RANK))
+  std::optional<std::string> dtype = getDtype(element);
+  if (!dtype || (tensor && tensor.getRank() > LLM_MAX_RANK))
     return llvm::createStringError(llvm::formatv(
         "{0} has the type {1}, which a bundle cannot hold", owner, type));
 
@@ -33,7 +30,7 @@ static Expected<json::Object> describeType(Type type, const Twine &owner) {
   if (tensor)
     for (int64_t size : tensor.getShape())
       shape.push_back(ShapedType::isDynamic(size) ? -1 : size);
-  return json::Object{{"dtype", dtype}, {"shape", std::move(shape)}};
+  return json::Object{{"dtype", *dtype}, {"shape", std::move(shape)}};
 }
 
 static Expected<json::Object> describeWeight(StoredWeightAttr weight) {

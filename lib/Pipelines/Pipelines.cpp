@@ -51,6 +51,9 @@ static void addHostLowering(OpPassManager &pm) {
   pm.addPass(createPlanMemoryPass());
   pm.addPass(createOutlineTasksPass());
 
+  LegalizeDtypesPassOptions dtypes;
+  dtypes.quiet = true;
+  pm.addPass(createLegalizeDtypesPass(dtypes));
   pm.addPass(createExpandMathPass());
   OpPassManager &functions = pm.nest<func::FuncOp>();
   functions.addPass(memref::createExpandStridedMetadataPass());

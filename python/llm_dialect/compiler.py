@@ -70,9 +70,8 @@ def compile_checkpoint(checkpoint: Path, bundle: Path, options: Options) -> None
     length = [] if options.max_seq_len is None else [f"--max-seq-len={options.max_seq_len}"]
     source = str(checkpoint.absolute())
     module = native.run("llm-translate", "--import-model", source, *length, *weights, "-o", "-")
-    module = native.run(
-        "llm-opt", "--mlir-print-op-on-diagnostic=false", *options.passes(), stdin=module
-    )
+    brief = ["--mlir-print-op-on-diagnostic=false", "--mlir-diagnostic-verbosity-level=warnings"]
+    module = native.run("llm-opt", *brief, *options.passes(), stdin=module)
     emit = ["--emit-bundle", "-", "--progress", *weights, "-o", str(bundle.absolute())]
     with (
         native.stream("llm-translate", *emit, stdin=module) as lines,

@@ -14,6 +14,20 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("LLM_DIALECT_BIN", ROOT / "build" / "bin")).resolve()
 PATHS = ["tuned", "linalg"]
+# The element types of manifests.
+DTYPES = {
+    **{f"f{width}": np.dtype(f"float{width}") for width in (16, 32, 64)},
+    **{f"i{width}": np.dtype(f"int{width}") for width in (8, 16, 32, 64)},
+    "i1": np.bool,
+    "i4": ml_dtypes.int4,
+    "bf16": ml_dtypes.bfloat16,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+    "f8E5M2": ml_dtypes.float8_e5m2,
+    "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
+    "f8E8M0FNU": ml_dtypes.float8_e8m0fnu,
+    "f4E2M1FN": ml_dtypes.float4_e2m1fn,
+}
 LLMC = [sys.executable, "-m", "llm_dialect"]
 LLMC_ENV = {"PYTHONPATH": str(ROOT / "python"), "LLM_DIALECT_BIN": str(BIN)}
 PIPELINES = {"cpu": "cpu", "vulkan": "spirv", "metal": "spirv", "opencl": "opencl"}
@@ -122,7 +136,8 @@ class Bundle:
         args = ["--function", function]
         for index, array in enumerate(map(np.asarray, inputs)):
             file = self._file(f"input{index}")
-            bits = array.view(np.uint16) if array.dtype == ml_dtypes.bfloat16 else array
+            is_foreign = array.dtype.type.__module__ == "ml_dtypes"
+            bits = array.view(f"u{array.itemsize}") if is_foreign else array
             np.save(file, bits.copy(order="C"))
             args += ["--input", file]
         files = [self._file(f"output{index}") for index in range(len(signature["outputs"]))]
@@ -130,7 +145,7 @@ class Bundle:
             args += ["--output", file]
         self._run(args, threads)
         results = tuple(
-            np.load(file).view(ml_dtypes.bfloat16) if output["dtype"] == "bf16" else np.load(file)
+            np.load(file).view(DTYPES[output["dtype"]])
             for file, output in zip(files, signature["outputs"], strict=True)
         )
         return results[0] if len(results) == 1 else results

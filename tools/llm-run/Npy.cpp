@@ -24,7 +24,8 @@ struct NumPyType {
   std::string_view code, name;
 };
 
-/// The first ones are indexed by LlmDType; the others only name a mismatch.
+/// The first ones are indexed by LlmDType, up to the uint8 that stands for all
+/// its later types. The others only name a mismatch.
 constexpr std::array<NumPyType, 14> numPyTypes = {{{"f2", "float16"},
                                                    {"u2", "uint16"},
                                                    {"f4", "float32"},
@@ -39,6 +40,10 @@ constexpr std::array<NumPyType, 14> numPyTypes = {{{"f2", "float16"},
                                                    {"u8", "uint64"},
                                                    {"c8", "complex64"},
                                                    {"O", "object"}}};
+
+const NumPyType &getNumPyType(LlmDType dtype) {
+  return numPyTypes[std::min(dtype, LLM_F8E4M3FN)];
+}
 
 struct Header {
   /// The type without its byte order, such as "f4".
@@ -177,16 +182,18 @@ Header readHeader(std::istream &stream, const std::string &path) {
 }
 
 void checkType(const Header &header, LlmDType dtype, const std::string &path) {
-  // NumPy saves the bfloat16 of ml_dtypes as two raw bytes.
-  if (header.code == numPyTypes[dtype].code ||
-      (dtype == LLM_BF16 && header.code == "V2"))
+  // NumPy saves the types of ml_dtypes as raw bytes, but float8_e5m2 as "f1".
+  std::string_view code = getNumPyType(dtype).code;
+  if (header.code == code ||
+      (code[0] == 'u' && header.code == std::string{'V', code[1]}) ||
+      (dtype == LLM_F8E5M2 && header.code == "f1"))
     return;
   const auto *found =
       std::ranges::find(numPyTypes, header.code, &NumPyType::code);
   fail(path, ": the array has the type ",
        found == numPyTypes.end() ? header.code : found->name,
        " and the function takes ", llmDTypeGetName(dtype), ", saved as ",
-       numPyTypes[dtype].name);
+       getNumPyType(dtype).name);
 }
 
 Array allocate(LlmTensor tensor, const std::string &path) {
@@ -250,7 +257,7 @@ Array readNpy(const std::string &path, LlmDType dtype) {
 std::string getNpyHeader(const LlmTensor &tensor) {
   std::ostringstream stream;
   stream << "{'descr': '" << (llmDTypeGetBytes(tensor.dtype) == 1 ? '|' : '<')
-         << numPyTypes[tensor.dtype].code
+         << getNumPyType(tensor.dtype).code
          << "', 'fortran_order': False, 'shape': (";
   for (int axis = 0; axis < tensor.rank; ++axis)
     stream << tensor.buffer.shape[axis] << ", ";

@@ -1,6 +1,7 @@
 //===- Bufferize.cpp - Turn tensors into dense buffers --------------------===//
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Target/Dtypes.h"
 #include "LLMDialect/Target/Passes.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
@@ -28,11 +29,7 @@ static bool isPassable(Type type) {
       return false;
     type = tensor.getElementType();
   }
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type, IndexType>(
-             type) ||
-         llvm::any_of(std::array{1U, 8U, 16U, 32U, 64U}, [&](unsigned width) {
-           return type.isSignlessInteger(width);
-         });
+  return getDtype(type).has_value();
 }
 
 static LogicalResult recordEntry(func::FuncOp function) {
@@ -57,8 +54,8 @@ static LogicalResult recordEntry(func::FuncOp function) {
       return emitError(function.getLoc(), "public function '")
              << function.getName() << "' passes " << passed
              << ", but callers can pass only ranked tensors, of up to 8 axes, "
-                "and scalars of f16, bf16, f32, f64, i1, i8, i16, i32, i64 or "
-                "index";
+                "and scalars of index, "
+             << llvm::join(ArrayRef(kDtypes), ", ");
   function->setAttr(
       LLMDialect::EntryAttrHelper::getNameStr(),
       b.getAttr<EntryAttr>(function.getSymNameAttr(),

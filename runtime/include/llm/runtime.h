@@ -50,6 +50,14 @@ typedef enum LlmDType {
   LLM_I16,
   LLM_I32,
   LLM_I64,
+  LLM_F8E4M3FN,
+  LLM_F8E5M2,
+  LLM_F8E4M3FNUZ,
+  LLM_F8E5M2FNUZ,
+  LLM_F8E8M0FNU,
+  /// These take the low half of a byte each.
+  LLM_F4E2M1FN,
+  LLM_I4,
 } LlmDType;
 
 /// The type's name in manifests, such as "bf16".
