@@ -6,3 +6,6 @@ add_custom_target(check-llm
   USES_TERMINAL)
 # Everything that is installed, since one test installs it.
 add_dependencies(check-llm LLMDialectPlugin llm-opt llm-run llm-translate)
+
+add_executable(apfloat-convert Tools/Inputs/apfloat-convert.cpp)
+llm_dialect_target(apfloat-convert)

@@ -1,8 +1,7 @@
-"""The inline code that stands in for libm and compiler-rt, against NumPy."""
+"""The inline code that stands in for libm, against NumPy."""
 
 import math
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -41,7 +40,6 @@ ROUNDINGS = {
     "roundeven": np.rint,
     "round": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
 }
-NARROW = {"f16": np.float16, "bf16": ml_dtypes.bfloat16}
 
 
 def mapping(name, body, source="f32", result="f32", arity=1):
@@ -67,18 +65,6 @@ def mapping(name, body, source="f32", result="f32", arity=1):
 def bundle(request, tmp_path_factory):
     source = [mapping(name, f"%r = math.{name} %a : f32") for name in FUNCTIONS | ROUNDINGS]
     source.append(mapping("power", "%r = math.powf %a, %b : f32", arity=2))
-    for name in NARROW:
-        source += [
-            mapping(f"from_{name}", f"%r = arith.extf %a : {name} to f32", source=name),
-            mapping(f"to_{name}", f"%r = arith.truncf %a : f32 to {name}", result=name),
-            mapping(
-                f"chain_{name}",
-                f"%p = arith.mulf %a, %b : {name}\n%r = arith.addf %p, %a : {name}",
-                source=name,
-                result=name,
-                arity=2,
-            ),
-        ]
     return compile_mlir("".join(source), tmp_path_factory.mktemp("math") / "b", cpu=request.param)
 
 
@@ -114,19 +100,3 @@ def test_power(bundle):
     with np.errstate(all="ignore"):
         expected = np.power(base.astype(float), exponent.astype(float))
     np.testing.assert_allclose(bundle.call("power", base, exponent), expected, rtol=4e-6)
-
-
-@pytest.mark.parametrize("name", NARROW)
-def test_narrow_floats(name, bundle, rng):
-    codes = np.arange(2**16, dtype=np.uint16).view(NARROW[name])
-    with np.errstate(all="ignore"):
-        values = codes.astype(np.float32)
-        assert_same_bits(bundle.call(f"from_{name}", codes), values)
-
-        ties = ((values[:-1].astype(float) + values[1:]) / 2).astype(np.float32)
-        ties = np.append(ties, np.float32([65520, -65520, 1e30, np.finfo(np.float32).max]))
-        x = np.concatenate([values, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
-        assert_same_bits(bundle.call(f"to_{name}", x), x.astype(NARROW[name]))
-
-        other = rng.permutation(codes)
-        assert_same_bits(bundle.call(f"chain_{name}", codes, other), codes * other + codes)

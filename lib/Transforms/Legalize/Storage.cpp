@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -78,6 +79,8 @@ static void simplifyAccesses(const Scope &scope, TypeFilter filter) {
 
   RewritePatternSet vectors(scope.getContext());
   vector::populateVectorTransferPermutationMapLoweringPatterns(vectors);
+  vector::populateVectorMaskMaterializationPatterns(
+      vectors, /*force32BitVectorIndices=*/true);
   vector::populateVectorTransferLoweringPatterns(vectors);
   vector::populateVectorMaskedLoadStoreEmulationPatterns(vectors);
   vector::populateVectorGatherToConditionalLoadPatterns(vectors);

@@ -221,7 +221,9 @@ LogicalResult legalize::emulateWideIntegers(const Scope &scope) {
   llvm::erase_if(ops, [](Operation *op) {
     return !isa_and_present<arith::ArithDialect>(op->getDialect());
   });
-  if (failed(applyPartialConversion(ops, target, std::move(patterns))))
+  ConversionConfig config;
+  config.buildMaterializations = false;
+  if (failed(applyPartialConversion(ops, target, std::move(patterns), config)))
     return failure();
 
   auto toPairs = [&](Type type) {
