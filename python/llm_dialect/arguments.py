@@ -44,8 +44,8 @@ def make_parser() -> argparse.ArgumentParser:
 def _add_compile_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("compiling").add_argument
     add("--quantization", metavar="Q", help="a scheme from `llmc targets` (default: q4)")
-    add("--target", metavar="T", help="where CPU code runs (default: host)")
-    add("--cpu", metavar="C", help="an LLVM CPU name, or native (default: the host's own)")
+    add("--target", metavar="T", help="a name from `llmc targets`, or a triple (default: host)")
+    add("--cpu", metavar="C", help="an LLVM CPU name, or native (default: by --target)")
     add("--device", metavar="D", help="what runs the kernels (default: cpu)")
     add("--max-seq-len", type=_COUNT, metavar="N", help="longest sequence (default: the model's)")
     add("--kv-dtype", metavar="{f16,f32}", help="the cache's type (default: f16; f32 for q0f32)")

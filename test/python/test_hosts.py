@@ -1,12 +1,15 @@
 """A bundle does not depend on the machine that builds it."""
 
 import os
+import platform
 import re
 
+import numpy as np
 import pytest
 import torch
 
 import checkpoints
+import tensor_files
 from harness import BIN, Bundle, run, tool
 from oracles import relative_l2
 
@@ -29,13 +32,17 @@ def detect(options, status=0):
     return tool("llm-opt", f"--llm-detect-target={options}", status=status)
 
 
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
 def build(checkpoint, folder, options, scheme, prefix=()):
     """Runs the tools under the command `prefix`, and returns the bundle's files."""
     model = tool("llm-translate", "--import-model", checkpoint).stdout
     passes = [f"--llm-detect-target={options}", f"--llm-quantize-weights=scheme={scheme}"]
     lowered = run([*prefix, BIN / "llm-opt", *passes, "--llm-lower-to-cpu"], stdin=model).stdout
     run([*prefix, BIN / "llm-translate", "--emit-bundle", "-o", folder], stdin=lowered)
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
+    return contents(folder)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +106,7 @@ def test_every_host_and_thread_count_gives_the_same_bytes(
 
 def test_the_quantizer_is_compiled_for_the_real_process(checkpoint, tmp_path):
     """No process can run the code of both assumed hosts."""
-    machine, tokens = os.uname().machine, [47999, 5, 17]
+    machine, tokens = platform.machine(), [47999, 5, 17]
     bundles = [
         build(checkpoint, tmp_path / "bundle", f"target={machine}-linux-gnu {host}", "q4f32_1")
         for host in (INTEL_MAC, ARM_MAC)
@@ -107,3 +114,21 @@ def test_the_quantizer_is_compiled_for_the_real_process(checkpoint, tmp_path):
     assert bundles[0] == bundles[1]
     expected = checkpoints.logits(checkpoint, tokens, "q4f32_1")
     assert relative_l2(Bundle(tmp_path / "bundle").logits(tokens), expected) < 4e-2
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="emulates this machine's CPU")
+def test_an_old_cpu_quantizes_to_the_same_bytes(rng, tmp_path):
+    """A Nehalem, like Rosetta, has no FMA and no f16 conversions."""
+    weight = rng.normal(size=(40, 200)) * 10.0 ** rng.uniform(-7, 3, size=(40, 1))
+    file = tensor_files.save(tmp_path / "w.safetensors", {"w": weight.astype(np.float16)})
+    quantized = "!llm.quantized<40x200, q4f16_0>"
+    source = f"""func.func @f(%ids: tensor<1xi32>) -> tensor<1x200xf32> {{
+      %w = llm.weight "{file}" "w" : tensor<40x200xf16>
+      %q = llm.quantize %w : tensor<40x200xf16> -> {quantized}
+      %y = llm.embedding %q, %ids : {quantized}, tensor<1xi32> -> tensor<1x200xf32>
+      return %y : tensor<1x200xf32> }}"""
+    passes = ["--llm-detect-target=target=macos", "--llm-lower-to-cpu"]
+    lowered = tool("llm-opt", *passes, stdin=source).stdout
+    for name, prefix in [("new", []), ("old", ["qemu-x86_64", "-cpu", "Nehalem"])]:
+        run([*prefix, BIN / "llm-translate", "--emit-bundle", "-o", tmp_path / name], stdin=lowered)
+    assert contents(tmp_path / "old") == contents(tmp_path / "new")

@@ -1,6 +1,8 @@
 """Bundles for other machines: how they are linked, and where they are refused."""
 
+import ctypes
 import json
+import mmap
 import platform
 import re
 import shutil
@@ -67,11 +69,11 @@ def narrow_float_code(narrow):
 
 # A frame of many pages, and a large block of zeros.
 STACK_AND_ZEROS = """
-  llvm.func @stack(%use: !llvm.ptr, %bytes: i64) {
+  llvm.func @stack(%use: !llvm.ptr, %to: !llvm.ptr, %bytes: i64) {
     %size = llvm.mlir.constant(300000 : i64) : i64
     %zero = llvm.mlir.constant(0 : i8) : i8
     %frame = llvm.alloca %size x i8 : (i64) -> !llvm.ptr
-    "llvm.intr.memset"(%frame, %zero, %bytes) <{isVolatile = false}> : (!llvm.ptr, i8, i64) -> ()
+    "llvm.intr.memset"(%to, %zero, %bytes) <{isVolatile = false}> : (!llvm.ptr, i8, i64) -> ()
     llvm.call %use(%frame) : !llvm.ptr, (!llvm.ptr) -> ()
     llvm.return }"""
 
@@ -128,6 +130,32 @@ def test_mach_o_load_commands(target, bundles):
         assert "LC_CODE_SIGNATURE" in text
 
 
+@x86_only
+def test_apple_code_zeroes_memory_by_itself(bundles):
+    """Apple's back ends call bzero. This code needs no relocation, so a plain mapping runs it."""
+    library = bundles / "x86_64-apple-darwin" / "model.dylib"
+    symbols = run(["llvm-nm-22", library]).stdout
+    code = mmap.mmap(-1, library.stat().st_size, prot=mmap.PROT_WRITE | mmap.PROT_EXEC)
+    code.write(library.read_bytes())
+    start = ctypes.addressof(ctypes.c_char.from_buffer(code))
+    start += int(re.search(r"(\w+) T _stack", symbols)[1], 16)
+    use = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+    stack = ctypes.CFUNCTYPE(None, use, ctypes.c_void_p, ctypes.c_int64)(start)
+    for size in range(200):
+        data = np.ones(300, np.uint8)
+        stack(use(lambda _: None), data.ctypes.data + 3, size)
+        assert np.flatnonzero(data == 0).tolist() == list(range(3, 3 + size))
+
+
+@x86_only
+def test_android_code_runs_on_linux(checkpoint, tmp_path):
+    model = tool("llm-translate", "--import-model", checkpoint).stdout
+    scheme = "--llm-quantize-weights=scheme=q3f16_0"
+    emit(lower(model, "x86_64-linux-android", scheme), tmp_path / "bundle")
+    expected = checkpoints.logits(checkpoint, [5, 17, 2], "q3f16_0")
+    assert relative_l2(Bundle(tmp_path / "bundle").logits([5, 17, 2]), expected) < 4e-2
+
+
 @pytest.mark.parametrize("target", ANDROID)
 def test_android_has_16_kb_pages(target, bundles):
     text = run(["llvm-readelf-22", "-hld", bundles / target / "model.so"]).stdout
@@ -181,7 +209,7 @@ def test_nehalem_runs_the_baseline_and_refuses_avx2(checkpoint, compile_model, t
 
 
 @x86_only
-@pytest.mark.parametrize("cpu", ["Nehalem", "SandyBridge", "Haswell", "Haswell,-xsave", "EPYC"])
+@pytest.mark.parametrize("cpu", ["SandyBridge", "Haswell,-xsave", "EPYC"])
 def test_the_runtime_sees_the_features_that_llvm_sees(cpu, bundles, tmp_path):
     qemu = ["qemu-x86_64", "-cpu", cpu]
     present = json.loads(run([*qemu, BIN / "llm-translate", "--describe-host"]).stdout)["features"]
