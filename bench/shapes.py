@@ -67,6 +67,11 @@ def prepare(shape: Shape, folder: Path) -> tuple[Path, Path]:
     return checkpoint, gguf_file
 
 
+def write_config(shape: Shape, checkpoint: Path) -> None:
+    """All that compiling with --no-weights needs."""
+    (checkpoint / "config.json").write_text(json.dumps(_config(shape)))
+
+
 def _write(shape: Shape, checkpoint: Path, gguf_file: Path) -> None:
     checkpoint.mkdir(parents=True)
     writer = _gguf_writer(shape, gguf_file)
@@ -89,7 +94,7 @@ def _write(shape: Shape, checkpoint: Path, gguf_file: Path) -> None:
         files |= dict.fromkeys(shard, file)
     index = {"metadata": {}, "weight_map": files}
     (checkpoint / "model.safetensors.index.json").write_text(json.dumps(index))
-    (checkpoint / "config.json").write_text(json.dumps(_config(shape)))
+    write_config(shape, checkpoint)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
