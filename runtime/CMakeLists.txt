@@ -67,6 +67,19 @@ if(LLM_RUNTIME_VULKAN)
     COMPILE_DEFINITIONS LLM_RUNTIME_VULKAN)
 endif()
 
+find_path(OPENCL_INCLUDE_DIR CL/cl.h)
+cmake_dependent_option(LLM_RUNTIME_OPENCL "Build the OpenCL driver" ON
+  OPENCL_INCLUDE_DIR OFF)
+message(STATUS "OpenCL driver: ${LLM_RUNTIME_OPENCL}")
+if(LLM_RUNTIME_OPENCL)
+  target_sources(LLMRuntime PRIVATE
+    lib/OpenCL/Adapter.cpp
+    lib/OpenCL/Driver.cpp)
+  target_include_directories(LLMRuntime SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+  set_property(SOURCE lib/Device/Discovery.cpp APPEND PROPERTY
+    COMPILE_DEFINITIONS LLM_RUNTIME_OPENCL)
+endif()
+
 install(TARGETS LLMRuntime)
 install(DIRECTORY include/llm TYPE INCLUDE)
 

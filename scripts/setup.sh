@@ -6,7 +6,7 @@ BUILD_PACKAGES=(
   clang-22 lld-22 liblld-22-dev llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools
   libspirv-cross-c-shared-dev spirv-tools
   libcli11-dev libdlpack-dev libgtest-dev libzstd-dev nlohmann-json3-dev zlib1g-dev
-  libvulkan-dev libvulkan-volk-dev
+  libvulkan-dev libvulkan-volk-dev opencl-c-headers
 )
 
 say() { printf '==> %s\n' "$*" >&2; }

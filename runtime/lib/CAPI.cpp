@@ -107,6 +107,14 @@ LlmStatus llmContextGetDeviceReport(const LlmContext *context,
   });
 }
 
+LlmStatus llmContextMeasureDeviceBandwidth(LlmContext *context, double *rate) {
+  return guard([&] {
+    if (!context->getDevice())
+      fail(LLM_INVALID_ARGUMENT, "the bundle runs on no GPU to measure");
+    *rate = context->getDevice()->measureBandwidth();
+  });
+}
+
 LlmStatus llmContextCall(LlmContext *context, const char *function,
                          const LlmTensor *inputs, int64_t inputCount,
                          LlmTensor *outputs, int64_t outputCount) {

@@ -40,7 +40,9 @@ TEST_F(BundleTest, CallsWithMappedWeights) {
 TEST_F(BundleTest, WeightlessBundleNeedsRandomWeights) {
   edit("manifest.json", "\"weights.safetensors\"", "null");
   EXPECT_TRUE(failsWith(load(), LLM_BAD_BUNDLE, "--random-weights"));
-  ASSERT_OK(load({.randomWeights = true}));
+  LlmBundleOptions options{};
+  options.randomWeights = true;
+  ASSERT_OK(load(options));
   std::vector<float> ones(4, 1);
   ASSERT_OK(call("scale", {LLM_F32, 2, {ones.data(), {1, 4}}}));
   for (int i = 0; i < 4; ++i)

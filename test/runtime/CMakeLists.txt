@@ -1,3 +1,10 @@
+# pytest runs this on compiled bundles.
+add_executable(llm-session-script SessionScript.cpp)
+set_target_properties(llm-session-script PROPERTIES EXCLUDE_FROM_ALL FALSE
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+target_compile_options(llm-session-script PRIVATE -O0)
+target_link_libraries(llm-session-script PRIVATE LLMRuntime)
+
 find_package(GTest CONFIG QUIET)
 if(NOT GTest_FOUND)
   add_custom_target(check-llm-runtime
@@ -16,6 +23,9 @@ add_executable(llm-runtime-tests
   SamplerTest.cpp
   SessionTest.cpp
   ThreadPoolTest.cpp)
+if(LLM_RUNTIME_OPENCL)
+  target_sources(llm-runtime-tests PRIVATE DeviceTest.cpp)
+endif()
 target_include_directories(llm-runtime-tests PRIVATE ../../runtime/lib)
 target_compile_definitions(llm-runtime-tests PRIVATE
   MOCK_LIBRARY="$<TARGET_FILE:LLMMockModel>")

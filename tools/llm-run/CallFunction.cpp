@@ -1,4 +1,4 @@
-//===- CallFunction.cpp - llm-run --function ------------------------------===//
+//===- CallFunction.cpp - llm-run --function and --bandwidth --------------===//
 
 #include "Commands.h"
 #include "Npy.h"
@@ -54,6 +54,13 @@ void callFunction(const Options &options) {
     std::cout << "{\"seconds\": " << seconds << "}\n";
   }
   loaded.report(options);
+}
+
+void measureBandwidth(const Options &options) {
+  LoadedBundle loaded(options);
+  double rate = 0;
+  check(llmContextMeasureDeviceBandwidth(loaded.context.get(), &rate));
+  std::cout << "{\"bytes_per_s\": " << rate << "}\n";
 }
 
 } // namespace llm::run

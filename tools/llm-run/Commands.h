@@ -62,6 +62,7 @@ void callFunction(const Options &options);
 void writeLogits(const Options &options);
 void generate(const Options &options);
 void benchmark(const Options &options);
+void measureBandwidth(const Options &options);
 
 } // namespace llm::run
 

@@ -132,12 +132,16 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
           ->excludes(tokens);
 
   addDeviceOptions(app, options);
+  CLI::Option *bandwidth =
+      app.add_flag("--bandwidth")
+          ->description("Measure the speed of copies on the bundle's GPU");
   CLI::Option *function = addFunctionOptions(app, options);
   CLI::Option *logits = addLogitsOptions(app, options);
   CLI::Option *generating = addGenerateOptions(app, options);
   CLI::Option *timing = addBenchmarkOptions(app, options);
   function->excludes(logits, generating, timing, tokens, tokensFile, chunk);
   timing->excludes(logits, generating, tokens, tokensFile);
+  bandwidth->excludes(function, logits, generating, timing);
   logits->excludes(generating, repeat);
   generating->excludes(repeat);
   app.parse(argc, argv);
@@ -150,6 +154,8 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
     options.bundleOptions.gpu = options.gpu.c_str();
   if (*function)
     return callFunction;
+  if (*bandwidth)
+    return measureBandwidth;
   if (*timing)
     return benchmark;
   if (!*logits && !*generating)

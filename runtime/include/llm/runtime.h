@@ -141,6 +141,8 @@ int32_t llmContextGetThreads(const LlmContext *context);
 /// `llmListDevices` does. It is `null` for a bundle without a device.
 LlmStatus llmContextGetDeviceReport(const LlmContext *context,
                                     const char **json);
+/// The bytes a second that a large copy on the GPU reads and writes.
+LlmStatus llmContextMeasureDeviceBandwidth(LlmContext *context, double *rate);
 
 /// Checks `inputs` against the signature and runs the function. The outputs
 /// are valid until the context next runs code, so copy one to use it as an

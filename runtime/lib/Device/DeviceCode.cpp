@@ -12,16 +12,6 @@ namespace {
 
 constexpr int64_t maxArguments = 1024;
 
-uint32_t computeCrc32(std::string_view bytes) {
-  uint32_t crc = UINT32_MAX;
-  for (unsigned char byte : bytes) {
-    crc ^= byte;
-    for (int bit = 0; bit < 8; ++bit)
-      crc = (crc >> 1) ^ (crc & 1 ? 0xedb88320 : 0);
-  }
-  return ~crc;
-}
-
 Kernel readKernel(const Json &json, const std::string &folder) {
   constexpr std::string_view prefix = "kernels/";
   std::string file = json["file"].asString();
@@ -47,6 +37,16 @@ Kernel readKernel(const Json &json, const std::string &folder) {
 }
 
 } // namespace
+
+uint32_t computeCrc32(std::string_view bytes) {
+  uint32_t crc = UINT32_MAX;
+  for (unsigned char byte : bytes) {
+    crc ^= byte;
+    for (int bit = 0; bit < 8; ++bit)
+      crc = (crc >> 1) ^ (crc & 1 ? 0xedb88320 : 0);
+  }
+  return ~crc;
+}
 
 bool Abilities::has(std::string_view feature) const {
   return std::ranges::find(features, feature) != features.end();

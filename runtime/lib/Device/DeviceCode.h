@@ -35,6 +35,9 @@ inline constexpr std::array<Limit, 5> limits = {{
     {"constant_bytes", "bytes of constants", &Abilities::constantBytes},
 }};
 
+/// As zlib computes it.
+uint32_t computeCrc32(std::string_view bytes);
+
 /// One alternative of a program.
 struct Kernel {
   struct Buffer {

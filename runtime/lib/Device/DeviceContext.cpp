@@ -6,6 +6,7 @@
 #include "Tensor.h"
 
 #include <algorithm>
+#include <chrono>
 #include <nlohmann/json.hpp>
 
 namespace llm::runtime {
@@ -154,6 +155,26 @@ void DeviceContext::launch(int64_t index, int64_t groups,
       queue->copy(buffer.original, buffer.copy);
   for (void *memory : scratch)
     temporaries.release(memory);
+}
+
+double DeviceContext::measureBandwidth() {
+  // Far more than a GPU's caches hold.
+  int64_t bytes = std::min({int64_t{512} << 20, device.getFreeBytes() / 4,
+                            device.getAdapter().maxAllocationBytes / 2});
+  constexpr int rounds = 4, copies = 8;
+  std::array memory = {device.allocate(bytes, "measuring bandwidth"),
+                       device.allocate(bytes, "measuring bandwidth")};
+  clear(memory[0].get(), bytes);
+  std::chrono::duration<double> best = std::chrono::hours(1);
+  for (int round = 0; round < rounds; ++round) {
+    auto start = std::chrono::steady_clock::now();
+    for (int index = 0; index < copies; ++index)
+      copy(memory[1 - index % 2].get(), memory[index % 2].get(), bytes);
+    finish();
+    best = std::min<decltype(best)>(best,
+                                    std::chrono::steady_clock::now() - start);
+  }
+  return 2.0 * copies * static_cast<double>(bytes) / best.count();
 }
 
 std::string DeviceContext::report() const {

@@ -18,6 +18,8 @@ public:
   Device &getDevice() const { return device; }
   /// The JSON of `llmContextGetDeviceReport`.
   std::string report() const;
+  /// The bytes a second that a large copy reads and writes.
+  double measureBandwidth();
 
   /// Frees the temporaries of the last call.
   void beginCall();

@@ -25,6 +25,11 @@ constexpr std::array kinds = {
 #else
     Kind{"vulkan", nullptr, ""},
 #endif
+#ifdef LLM_RUNTIME_OPENCL
+    Kind{"opencl", findOpenCLAdapters, "opencl"},
+#else
+    Kind{"opencl", nullptr, ""},
+#endif
 };
 
 /// At least one device, the best first.

@@ -83,6 +83,7 @@ using Adapters = std::vector<std::unique_ptr<Adapter>>;
 
 /// Each fails if the system has no driver of its kind.
 Adapters findVulkanAdapters();
+Adapters findOpenCLAdapters();
 
 } // namespace llm::runtime
 
