@@ -62,7 +62,12 @@ static void setFunctionAttributes(llvm::Module &module,
     if (function.isDeclaration())
       continue;
     function.addFnAttr("target-cpu", machine.getTargetCPU());
-    function.addFnAttr("target-features", machine.getTargetFeatureString());
+    // The routines of a variant come with the features that it adds.
+    std::string features = machine.getTargetFeatureString().str();
+    if (llvm::Attribute own = function.getFnAttribute("target-features");
+        own.isValid())
+      features += ("," + own.getValueAsString()).str();
+    function.addFnAttr("target-features", features);
     function.addFnAttr("no-builtins");
     function.setDoesNotThrow();
   }

@@ -2,6 +2,7 @@
 
 #include "Manifest.h"
 
+#include "LLMDialect/IR/Variants.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
 #include "LLMDialect/Target/Dtypes.h"
 #include "LLMDialect/Target/Machine.h"
@@ -92,6 +93,15 @@ static json::Object describeModel(ModelAttr model, StringRef function) {
       {"activations", getOr(model.getActivations(), "f32")}};
 }
 
+static json::Array describeVariants(MachineAttr host) {
+  json::Array variants;
+  for (const Variant &variant : getVariants(host))
+    variants.push_back(
+        json::Object{{"name", variant.getName()},
+                     {"features", json::Array(variant.features)}});
+  return variants;
+}
+
 ModelAttr llm::findModel(ModuleOp module) {
   for (Operation &op : *module.getBody())
     if (ModelAttr model =
@@ -105,10 +115,10 @@ Expected<json::Object> llm::buildManifest(ModuleOp module, TargetAttr target,
   MachineAttr host = target.getHost();
   json::Object manifest{
       {"format_version", kFormatVersion},
-      {"target",
-       json::Object{{"triple", host.getTriple()},
-                    {"cpu", host.getCpu()},
-                    {"features", json::Array(getFeatureNames(host))}}},
+      {"target", json::Object{{"triple", host.getTriple()},
+                              {"cpu", host.getCpu()},
+                              {"features", json::Array(getFeatureNames(host))},
+                              {"variants", describeVariants(host)}}},
       {"weights_file", withWeights ? json::Value(kWeightsFile) : nullptr}};
 
   json::Array weights, functions;

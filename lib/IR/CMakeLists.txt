@@ -7,4 +7,5 @@ llm_dialect_library(LLMIR
   LLMTypes.cpp
   Shapes.cpp
   StoredWeight.cpp
+  Variants.cpp
   WeightOps.cpp)

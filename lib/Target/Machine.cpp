@@ -24,11 +24,13 @@ namespace {
 struct Baseline {
   Triple::ArchType arch;
   StringLiteral cpu, features;
+  /// What some kernels also get variants for, unless a CPU is named.
+  StringLiteral optional = "";
 };
 
 constexpr Baseline kBaselines[] = {
     {Triple::x86_64, "x86-64", "+64bit,+sse2"},
-    {Triple::aarch64, "generic", "+neon"},
+    {Triple::aarch64, "generic", "+neon", "dotprod,i8mm"},
     {Triple::riscv64, "generic-rv64", "+64bit,+i,+m,+a,+f,+d,+c"}};
 
 /// LLVM's knowledge of one triple.
@@ -136,6 +138,8 @@ Expected<MachineAttr> llm::resolveMachine(MLIRContext *context,
     return backend.takeError();
   const Triple &triple = backend->triple;
 
+  StringRef optional =
+      cpu.empty() && !isHost ? StringRef(backend->baseline->optional) : "";
   std::string changes(backend->baseline->features);
   if (cpu == "native" || (cpu.empty() && isHost)) {
     if (!isSamePlatform(triple, process))
@@ -153,9 +157,12 @@ Expected<MachineAttr> llm::resolveMachine(MLIRContext *context,
     cpu = getPlatformCPU(triple).value_or(backend->baseline->cpu);
   if (Error error = backend->checkCPU(cpu))
     return error;
-  return MachineAttr::get(
-      context, triple.str(), cpu,
-      "+" + llvm::join(backend->resolveFeatures(cpu, changes), ",+"));
+  SmallVector<StringRef> enabled = backend->resolveFeatures(cpu, changes);
+  std::string features = "+" + llvm::join(enabled, ",+");
+  for (StringRef name : llvm::split(optional, ','))
+    if (!name.empty() && !llvm::is_contained(enabled, name))
+      features += (",?" + name).str();
+  return MachineAttr::get(context, triple.str(), cpu, features);
 }
 
 SmallVector<StringRef> llm::getFeatureNames(MachineAttr machine) {

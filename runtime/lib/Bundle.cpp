@@ -36,7 +36,9 @@ void Bundle::CloseLibrary::operator()(void *handle) const { dlclose(handle); }
 Bundle::Bundle(std::string folder, LlmBundleOptions options,
                const LlmCode *linked)
     : folder(std::move(folder)), manifest(Manifest::read(this->folder)) {
-  Host::detect().checkRuns(manifest.target, this->folder);
+  Host host = Host::detect();
+  host.checkRuns(manifest.target, this->folder);
+  variant = host.chooseVariant(manifest.target);
   findEntries(linked ? *linked : loadLibrary());
   if (!manifest.weights.empty() && !manifest.weightsFile &&
       !options.randomWeights)

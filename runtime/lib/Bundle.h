@@ -28,6 +28,11 @@ public:
   const void *const *getWeights() const { return weights.addresses.data(); }
   /// Null if the CPU runs everything.
   Device *getDevice() const { return device.get(); }
+  /// The variant of the code that runs on this CPU.
+  int64_t getVariant() const { return variant; }
+  const std::string &getVariantName() const {
+    return manifest.target.variants[variant].name;
+  }
 
 private:
   struct CloseLibrary {
@@ -40,6 +45,7 @@ private:
   std::string folder;
   Manifest manifest;
   std::unique_ptr<Device> device;
+  int64_t variant = 0;
   Weights weights;
   std::unique_ptr<void, CloseLibrary> library;
 };

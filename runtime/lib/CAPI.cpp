@@ -80,6 +80,10 @@ LlmStatus llmBundleGetSignature(const LlmBundle *bundle, const char *function,
   });
 }
 
+const char *llmBundleGetVariant(const LlmBundle *bundle) {
+  return bundle->getVariantName().c_str();
+}
+
 LlmStatus llmBundleGetModelInfo(const LlmBundle *bundle, LlmModelInfo *info) {
   return guard([&] {
     const Model &model = bundle->getModel();

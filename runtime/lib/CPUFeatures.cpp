@@ -7,6 +7,7 @@
 
 #include "CPUFeatures.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -158,6 +159,10 @@ constexpr auto features = std::to_array<Feature>({{"v", 'V' - 'A'}});
 } // namespace
 
 const char *getProcessArchitecture() { return architecture; }
+
+bool isKnownFeature(const std::string &name) {
+  return std::ranges::count(features, name, &Feature::name) != 0;
+}
 
 std::vector<std::string> findAbsentFeatures() {
   std::vector<std::string> absent;

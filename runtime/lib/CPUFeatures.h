@@ -15,6 +15,9 @@ const char *getProcessArchitecture();
 /// generated code and that this CPU lacks or the system has not enabled.
 std::vector<std::string> findAbsentFeatures();
 
+/// Whether `findAbsentFeatures` would report the absence of `name`.
+bool isKnownFeature(const std::string &name);
+
 } // namespace llm::runtime
 
 #endif // LLM_RUNTIME_CPUFEATURES_H

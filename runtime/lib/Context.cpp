@@ -71,6 +71,7 @@ Context::Context(const Bundle &bundle, LlmContextOptions options)
     from(self).serve([=] { runtime::fail(LLM_EXECUTION_FAILED, message); });
   };
   weights = bundle.getWeights();
+  variant = bundle.getVariant();
   if (bundle.getDevice())
     device = std::make_unique<DeviceContext>(*bundle.getDevice());
   allocateOnDevice = serveOnDevice<&DeviceContext::allocate>;

@@ -111,6 +111,16 @@ void Host::checkRuns(const Target &target, const std::string &bundle) const {
          fix);
 }
 
+int64_t Host::chooseVariant(const Target &target) const {
+  auto isPresent = [&](const std::string &name) {
+    return isKnownFeature(name) && !std::ranges::count(absentFeatures, name);
+  };
+  int64_t chosen = std::ssize(target.variants) - 1;
+  while (!std::ranges::all_of(target.variants[chosen].features, isPresent))
+    --chosen;
+  return chosen;
+}
+
 int readCgroupQuota(const std::string &membership, const std::string &mount) {
   int cores = INT_MAX;
   std::ifstream lines(membership);

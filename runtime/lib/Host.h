@@ -17,6 +17,8 @@ struct Host {
 
   /// Fails, naming both sides, unless code for `target` runs here.
   void checkRuns(const Target &target, const std::string &bundle) const;
+  /// The position of the last variant that is known to run here.
+  int64_t chooseVariant(const Target &target) const;
 
   std::string architecture;
   Platform platform;

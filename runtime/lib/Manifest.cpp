@@ -27,6 +27,18 @@ std::string readFileName(const Json &json, const std::string &folder) {
   return folder + "/" + name;
 }
 
+std::vector<Variant> readVariants(const Json &list) {
+  std::vector<Variant> variants;
+  for (const Json &json : list.asArray()) {
+    variants.push_back({json["name"].asString(), {}});
+    for (const Json &feature : json["features"].asArray())
+      variants.back().features.push_back(feature.asString());
+  }
+  if (variants.empty() || !variants[0].features.empty())
+    list.reject("must start with a variant that needs no feature");
+  return variants;
+}
+
 std::vector<LlmTensor> readTypes(const Json &list) {
   std::vector<LlmTensor> types;
   for (const Json &json : list.asArray()) {
@@ -111,6 +123,8 @@ Manifest Manifest::read(const std::string &folder) {
   manifest.target.cpu = target["cpu"].asString();
   for (const Json &feature : target["features"].asArray())
     manifest.target.features.push_back(feature.asString());
+  if (target.has("variants"))
+    manifest.target.variants = readVariants(target["variants"]);
 
   manifest.code = json["code"].asString();
   manifest.library = readFileName(json["library"], folder);

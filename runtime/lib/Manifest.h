@@ -12,9 +12,17 @@
 
 namespace llm::runtime {
 
+/// Code for CPUs that have `features` besides the target's.
+struct Variant {
+  std::string name;
+  std::vector<std::string> features;
+};
+
 struct Target {
   std::string triple, cpu;
   std::vector<std::string> features;
+  /// The first needs no feature, and later ones are better.
+  std::vector<Variant> variants{{"baseline", {}}};
 };
 
 struct Weight {

@@ -61,7 +61,7 @@ def gpu_env(subgroups=8, validate=True):
     }
 
 
-def run(command, *, status=0, stdin=None, env=None):
+def run(command, *, status=0, stdin=None, env=None, timeout=120):
     """Runs `command` and checks its exit status. `env` adds to the environment."""
     command = [str(word) for word in command]
     result = subprocess.run(
@@ -70,7 +70,7 @@ def run(command, *, status=0, stdin=None, env=None):
         capture_output=True,
         encoding="utf-8",
         env=os.environ | (env or {}),
-        timeout=120,
+        timeout=timeout,
         check=False,
     )
     assert result.returncode == status, (
@@ -90,10 +90,11 @@ def llmc(*args, env=None, **options):
     return run([*LLMC, *args], env=LLMC_ENV | (env or {}), **options)
 
 
-def compile_mlir(source, bundle, *, path="tuned", cpu=None, device="cpu", passes=()):
+def compile_mlir(source, bundle, *, path="tuned", target="host", cpu=None, device="cpu", passes=()):
     """Compiles MLIR text into the folder `bundle`, running the llm-opt flags `passes` first."""
     assert path in PATHS
-    flags = [f"--llm-detect-target=device={device}" + (f" cpu={cpu}" if cpu else ""), *passes]
+    machines = f"target={target} device={device}" + (f" cpu={cpu}" if cpu else "")
+    flags = [f"--llm-detect-target={machines}", *passes]
     if path == "linalg":
         flags.append("--convert-llm-to-linalg")
     pipeline = f"--llm-lower-to-{PIPELINES[device.partition(':')[0]]}"
@@ -103,7 +104,7 @@ def compile_mlir(source, bundle, *, path="tuned", cpu=None, device="cpu", passes
 
 
 def compile_model(folder, bundle, scheme, *, activations=None, kv_dtype=None, **options):
-    """Compiles a checkpoint. Takes `path`, `cpu` and `device` as `compile_mlir` does."""
+    """Compiles a checkpoint. Takes the options of `compile_mlir` too."""
     settings = {"scheme": scheme, "activations": activations, "kv-dtype": kv_dtype}
     words = " ".join(f"{key}={value}" for key, value in settings.items() if value)
     source = tool("llm-translate", "--import-model", folder, "-o", "-").stdout

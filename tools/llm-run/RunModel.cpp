@@ -4,6 +4,7 @@
 #include "Npy.h"
 #include "OutputFile.h"
 
+#include <iomanip>
 #include <iostream>
 #include <optional>
 #include <random>
@@ -27,6 +28,9 @@ public:
   const LlmModelInfo &getInfo() const { return info; }
   void report(const Options &options) const { loaded.report(options); }
   int getThreads() const { return llmContextGetThreads(loaded.context.get()); }
+  const char *getVariant() const {
+    return llmBundleGetVariant(loaded.bundle.get());
+  }
 
   /// Refuses before any work what `append` would refuse after much of it.
   void checkFits(int64_t tokens, const char *what) const {
@@ -174,10 +178,12 @@ void benchmark(const Options &options) {
     };
     std::cout << "{\"prefill_tokens_per_s\": " << toJson(prefill)
               << ", \"decode_tokens_per_s\": " << toJson(decode)
-              << ", \"threads\": " << model.getThreads() << "}\n";
+              << ", \"threads\": " << model.getThreads()
+              << ", \"variant\": " << std::quoted(model.getVariant()) << "}\n";
     return;
   }
   std::cout << "threads: " << model.getThreads() << '\n';
+  std::cout << "variant: " << model.getVariant() << '\n';
   if (prefill)
     std::cout << "prefill of " << options.prefill << ": " << *prefill
               << " tokens/s\n";

@@ -2,8 +2,8 @@
 
 #include "ByteDot.h"
 
+#include "Instructions.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -11,12 +11,9 @@ using namespace mlir::llm;
 ByteDot::ByteDot(KernelBuilder &b)
     : b(b), isAVX2(b.getCPU().hasFeature("avx2")) {}
 
-Expr ByteDot::callIntrinsic(StringRef name, Type element, Expr lhs,
-                            Expr rhs) const {
+static Expr callAVX2(StringRef name, Type element, Expr lhs, Expr rhs) {
   auto type = VectorType::get(256 / element.getIntOrFloatBitWidth(), element);
-  return b.wrap(LLVM::CallIntrinsicOp::create(b, type, b.getStringAttr(name),
-                                              ValueRange{lhs, rhs})
-                    .getResults());
+  return callIntrinsic(name, type, {lhs, rhs});
 }
 
 /// The signed low and high half of each lane.
@@ -38,29 +35,20 @@ Expr ByteDot::multiplyPairs(Expr codes, bool isSigned, Expr inputs) const {
   inputs = inputs.bitcast(i8);
   // The instruction takes unsigned codes, so their signs move to the inputs.
   if (isSigned) {
-    inputs = callIntrinsic("llvm.x86.avx2.psign.b", i8, inputs, codes);
+    inputs = callAVX2("llvm.x86.avx2.psign.b", i8, inputs, codes);
     codes = magnitude(codes);
   }
-  return callIntrinsic("llvm.x86.avx2.pmadd.ub.sw", i16, codes, inputs);
+  return callAVX2("llvm.x86.avx2.pmadd.ub.sw", i16, codes, inputs);
 }
 
 Expr ByteDot::addPairs(Expr pairs) const {
   if (isAVX2)
-    return callIntrinsic("llvm.x86.avx2.pmadd.wd", b.getI32Type(), pairs,
-                         pairs.like(1));
+    return callAVX2("llvm.x86.avx2.pmadd.wd", b.getI32Type(), pairs,
+                    pairs.like(1));
   auto [low, high] = splitHalves(pairs.bitcast(b.getI32Type()));
   return low + high;
 }
 
 Expr ByteDot::accumulate(Expr sum, Expr term) const {
-  Value total = sum + term;
-  if (!isAVX2)
-    return b.wrap(total);
-  // LLVM would otherwise compute all the terms first and spill them.
-  return b.wrap(LLVM::InlineAsmOp::create(b, total.getType(), total, "", "=x,0",
-                                          /*has_side_effects=*/true,
-                                          /*is_align_stack=*/false,
-                                          LLVM::TailCallKind::None,
-                                          LLVM::AsmDialectAttr(), ArrayAttr())
-                    .getRes());
+  return isAVX2 ? pin(sum + term, kAVXRegister) : sum + term;
 }

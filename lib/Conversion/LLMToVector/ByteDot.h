@@ -25,8 +25,6 @@ public:
   Expr accumulate(Expr sum, Expr term) const;
 
 private:
-  Expr callIntrinsic(StringRef name, Type element, Expr lhs, Expr rhs) const;
-
   KernelBuilder &b;
   bool isAVX2;
 };

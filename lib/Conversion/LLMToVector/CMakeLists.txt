@@ -6,6 +6,8 @@ llm_dialect_library(LLMToVector
   Int8Product.cpp
   LLMToVector.cpp
   Matmul.cpp
+  NeonDot.cpp
+  NeonProduct.cpp
   Quantize.cpp
   Rows.cpp
   Tiles.cpp

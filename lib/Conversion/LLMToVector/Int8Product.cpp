@@ -1,37 +1,64 @@
 //===- Int8Product.cpp - int8 activations by a panel of integer codes -----===//
 
+#include "Int8Product.h"
+
 #include "ByteDot.h"
 #include "LLMDialect/Numerics/Formulas.h"
-#include "PanelProduct.h"
 
 using namespace mlir;
 using namespace mlir::llm;
 
 static constexpr int64_t kRows = PanelLayout::kRows;
 
+std::pair<Expr, Expr> Int8Product::roundGroup(KernelBuilder &b, Pointer input,
+                                              int64_t count) const {
+  Expr values = padLanes(input.load(count).toF32(), getGroupSize());
+  // As integers, magnitudes keep their order and NaN is the largest.
+  Expr absMax = maxLanes(magnitude(values).bitcast(b.getI32Type()))
+                    .bitcast(b.getF32Type());
+  return {computeActivationCode(values, absMax), absMax};
+}
+
+Expr Int8Product::loadQuad(KernelBuilder &b, Pointer block, int64_t quad,
+                           int64_t row, int64_t lanes, bool centered) const {
+  // Arm can shift bytes, after which the top code needs no mask.
+  Type unit = b.getIntegerType(b.getCPU().hasFeature("neon") ? 8 : 32);
+  Expr codes = layout.unpackQuad(quad, [&](int64_t word) {
+    return (block + (PanelLayout::getWordOffset(word) + row * 4))
+        .loadAs(b.getI32Type(), lanes)
+        .bitcast(unit);
+  });
+  if (centered)
+    codes = codes.bitcast(b.getI8Type()) - layout.scheme.getZeroPoint();
+  return codes.bitcast(b.getI32Type());
+}
+
+Expr Int8Product::loadScales(Pointer block, int64_t row, int64_t lanes) const {
+  Type type = layout.getFloatType();
+  return (block +
+          (layout.getScaleOffset() + row * type.getIntOrFloatBitWidth() / 8))
+      .loadAs(type, lanes)
+      .toF32();
+}
+
 namespace {
 /// A tile has a record for each group and, within it, for each token: the
 /// codes, the zero point's term as two i16, and the f32 scale. An unpacked
 /// block has a word for each quad and row, and then the f32 scales.
-class Int8Product : public PanelProduct {
+class ByteDotProduct : public Int8Product {
 public:
-  using PanelProduct::PanelProduct;
+  using Int8Product::Int8Product;
 
   int64_t getActivationBytes() const override { return getGroupSize() + 8; }
 
   void packRow(KernelBuilder &b, Pointer input, Pointer tile, Expr token,
                Expr tokens) const override {
     int64_t group = getGroupSize();
-    Type i32 = b.getI32Type();
     b.forVectors(
         layout.type.getColumns(), group, [&](Expr first, int64_t count) {
           Pointer record =
               tile + (first / group * tokens + token) * getActivationBytes();
-          Expr values = padLanes((input + first).load(count).toF32(), group);
-          // As integers, magnitudes keep their order and NaN is the largest.
-          Expr absMax =
-              maxLanes(magnitude(values).bitcast(i32)).bitcast(b.getF32Type());
-          Expr codes = computeActivationCode(values, absMax);
+          auto [codes, absMax] = roundGroup(b, input + first, count);
           record.store(clamp(codes, -128, 127));
           (record + (group + 4)).storeBytes(computeActivationScale(absMax));
           if (!isNarrow())
@@ -55,7 +82,7 @@ public:
     // Loading every word before any store lets quads share their loads.
     Exprs quads =
         llvm::map_to_vector(llvm::seq(layout.getQuads()), [&](int64_t quad) {
-          return loadQuad(b, block, quad, 0, kRows);
+          return loadQuad(b, block, quad, 0, kRows, !isNarrow());
         });
     quads.push_back(loadScales(block, 0, kRows));
     for (auto [i, quad] : llvm::enumerate(quads))
@@ -101,7 +128,7 @@ public:
       multiplyGroup(
           b, tile + group * getActivationBytes(), 1,
           [&](int64_t quad, int64_t row) {
-            return loadQuad(b, block, quad, row, lanes);
+            return loadQuad(b, block, quad, row, lanes, !isNarrow());
           },
           [&](int64_t row) { return loadScales(block, row, lanes); },
           [&](int64_t, int64_t row, Expr dot, Expr scale) {
@@ -116,8 +143,6 @@ public:
   }
 
 private:
-  int64_t getGroupSize() const { return layout.scheme.getGroupSize(); }
-
   /// Whether a whole group adds up in i16, two products a quad. Its codes then
   /// stay unsigned: the sums start from the zero point's term and may wrap on
   /// the way, since their final values fit. Wider codes are made signed.
@@ -127,27 +152,6 @@ private:
     int64_t largest = std::max(zero, maxCode - zero);
     return maxCode <= INT8_MAX &&
            layout.getQuads() * 2 * largest * kMaxActivation <= INT16_MAX;
-  }
-
-  /// A quad of `lanes` rows of a stored block, from `row` on.
-  Expr loadQuad(KernelBuilder &b, Pointer block, int64_t quad, int64_t row,
-                int64_t lanes) const {
-    Expr codes = layout.unpackQuad(quad, [&](int64_t word) {
-      return (block + (PanelLayout::getWordOffset(word) + row * 4))
-          .loadAs(b.getI32Type(), lanes);
-    });
-    if (isNarrow())
-      return codes;
-    return (codes.bitcast(b.getI8Type()) - layout.scheme.getZeroPoint())
-        .bitcast(b.getI32Type());
-  }
-
-  Expr loadScales(Pointer block, int64_t row, int64_t lanes) const {
-    Type type = layout.getFloatType();
-    return (block +
-            (layout.getScaleOffset() + row * type.getIntOrFloatBitWidth() / 8))
-        .loadAs(type, lanes)
-        .toF32();
   }
 
   /// Gives `addProduct` the two factors of each register of a group's product.
@@ -197,5 +201,5 @@ private:
 } // namespace
 
 std::unique_ptr<PanelProduct> llm::createInt8Product(QuantizedType type) {
-  return std::make_unique<Int8Product>(type);
+  return std::make_unique<ByteDotProduct>(type);
 }

@@ -7,8 +7,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LLMDialect/IR/Variants.h"
 #include "PanelProduct.h"
 #include "Schedules.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -20,6 +23,12 @@ namespace {
 /// The results that a task computes.
 struct ResultBlock {
   Expr firstToken, tokens, firstOutput, outputs;
+};
+
+/// The arithmetic for one variant of the CPU.
+struct Arithmetic {
+  Variant variant;
+  std::unique_ptr<PanelProduct> product;
 };
 
 class MatmulSchedule : MatmulKernel {
@@ -38,13 +47,18 @@ private:
   void emitPacking();
   void emitBranch(Branch &branch, const ResultBlock &block, Pointer scratch);
   void emitSums(QuantizedMatmulOp op, const ResultBlock &block, Pointer sums);
-  void buildBlockRoutine(KernelBuilder &b, Pointer panels, Pointer inputs,
-                         Pointer sums, Expr numPanels, Expr numTokens);
+  void callRoutines(const Arithmetic &arithmetic, ArrayRef<Pointer> operands,
+                    const ResultBlock &block);
+  void buildBlockRoutine(KernelBuilder &b, const PanelProduct &product,
+                         Pointer panels, Pointer inputs, Pointer sums,
+                         Expr numPanels, Expr numTokens);
 
   KernelBuilder &b;
   QuantizedMatmulOp lead;
   MatmulTiles tiles;
-  std::unique_ptr<PanelProduct> product;
+  SmallVector<Arithmetic> arithmetics;
+  /// The baseline's, which packs the input for all.
+  PanelProduct *product;
   DenseMap<Value, View> outputs;
   Expr tokens, isSingle;
   Pointer packed;
@@ -55,9 +69,17 @@ MatmulSchedule::MatmulSchedule(KernelBuilder &b, ArrayRef<Operation *> ops,
                                QuantizedMatmulOp lead, MatmulTiles tiles)
     : MatmulKernel(ops), b(b), lead(lead), tiles(tiles) {
   QuantizedType type = lead.getWeight().getType();
-  product = lead.getActivations() == Activations::Int8
-                ? createInt8Product(type)
-                : createFloatProduct(type);
+  SmallVector<Variant> variants = getVariants(b.getCPU());
+  if (lead.getActivations() != Activations::Int8)
+    arithmetics.push_back({variants[0], createFloatProduct(type)});
+  else if (!b.getCPU().hasFeature("neon"))
+    arithmetics.push_back({variants[0], createInt8Product(type)});
+  else
+    for (const Variant &variant : variants)
+      arithmetics.push_back({variant, createNeonProduct(type, variant.machine,
+                                                        tiles.registerTokens)});
+  product = arithmetics[0].product.get();
+
   for (Operation *op : ops)
     if (isa<QuantizedMatmulOp>(op) && b.isBound(op->getResult(0)))
       outputs[op->getResult(0)] = b.getView(op->getResult(0));
@@ -157,41 +179,82 @@ std::string MatmulSchedule::getRoutineName(StringRef kind) {
                        tiles.taskOutputs, tiles.depth);
 }
 
+/// The position of the variant that runs.
+static Expr emitVariantQuery(KernelBuilder &b) {
+  auto module = b.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  auto query = module.lookupSymbol<func::FuncOp>(kVariantFunction);
+  if (!query) {
+    query = func::FuncOp::create(b.getLoc(), kVariantFunction,
+                                 b.getFunctionType({}, b.getIndexType()));
+    query.setPrivate();
+    module.push_back(query);
+  }
+  return b.wrap(func::CallOp::create(b, query).getResult(0));
+}
+
+/// Lets the function that `b` builds use the instructions of `variant`.
+static void enableFeatures(KernelBuilder &b, const Variant &variant) {
+  if (variant.features.empty())
+    return;
+  b.getBlock()->getParentOp()->setAttr(
+      "target_features",
+      LLVM::TargetFeaturesAttr::get(b.getContext(),
+                                    "+" + llvm::join(variant.features, ",+")));
+}
+
 void MatmulSchedule::emitSums(QuantizedMatmulOp op, const ResultBlock &block,
                               Pointer sums) {
   Pointer panels = b.getView(op.getWeight()).base +
                    block.firstOutput / kRows * product->layout.getPanelBytes();
   Pointer inputs = packed + block.firstToken * getTokenBytes();
+  if (arithmetics.size() == 1)
+    return callRoutines(arithmetics[0], {panels, inputs, sums}, block);
+  Expr running = minimum(emitVariantQuery(b), arithmetics.size() - 1);
+  for (size_t i = 0; i < arithmetics.size(); ++i)
+    b.branch(equal(running, i), [&] {
+      callRoutines(arithmetics[i], {panels, inputs, sums}, block);
+    });
+}
+
+void MatmulSchedule::callRoutines(const Arithmetic &arithmetic,
+                                  ArrayRef<Pointer> operands,
+                                  const ResultBlock &block) {
+  auto getName = [&](StringRef kind) {
+    std::string name = getRoutineName(kind);
+    if (arithmetics.size() > 1)
+      name += ("." + arithmetic.variant.getName()).str();
+    return name;
+  };
   auto buildRow = [&](KernelBuilder &b, ArrayRef<Pointer> at, ArrayRef<Expr>) {
-    product->multiplyRow(b, at[0], at[1], at[2]);
+    enableFeatures(b, arithmetic.variant);
+    arithmetic.product->multiplyRow(b, at[0], at[1], at[2]);
   };
   auto buildBlock = [&](KernelBuilder &b, ArrayRef<Pointer> at,
                         ArrayRef<Expr> n) {
-    buildBlockRoutine(b, at[0], at[1], at[2], n[0], n[1]);
+    enableFeatures(b, arithmetic.variant);
+    buildBlockRoutine(b, *arithmetic.product, at[0], at[1], at[2], n[0], n[1]);
   };
   b.branch(
-      isSingle,
+      isSingle, [&] { b.callShared(getName("row"), operands, {}, buildRow); },
       [&] {
-        b.callShared(getRoutineName("row"), {panels, inputs, sums}, {},
-                     buildRow);
-      },
-      [&] {
-        b.callShared(getRoutineName("block"), {panels, inputs, sums},
+        b.callShared(getName("block"), operands,
                      {ceilDiv(block.outputs, kRows), block.tokens}, buildBlock);
       });
 }
 
-void MatmulSchedule::buildBlockRoutine(KernelBuilder &b, Pointer panels,
-                                       Pointer inputs, Pointer sums,
-                                       Expr numPanels, Expr numTokens) {
-  const PanelLayout &layout = product->layout;
+void MatmulSchedule::buildBlockRoutine(KernelBuilder &b,
+                                       const PanelProduct &product,
+                                       Pointer panels, Pointer inputs,
+                                       Pointer sums, Expr numPanels,
+                                       Expr numTokens) {
+  const PanelLayout &layout = product.layout;
   int64_t tileTokens = tiles.registerTokens;
   int64_t mostGroups =
       std::max<int64_t>(tiles.depth / layout.scheme.getGroupSize(), 1);
   int64_t step = llvm::divideCeilSigned(
       getGroups(), llvm::divideCeilSigned(getGroups(), mostGroups));
   Pointer unpacked =
-      b.allocateLocal(b.getI8Type(), step * product->getUnpackedBlockBytes());
+      b.allocateLocal(b.getI8Type(), step * product.getUnpackedBlockBytes());
 
   Expr padded = ceilDiv(numTokens, tileTokens) * tileTokens;
   b.loop(0, padded * tiles.taskOutputs, kRows,
@@ -205,16 +268,16 @@ void MatmulSchedule::buildBlockRoutine(KernelBuilder &b, Pointer panels,
       b.loop(0, groups, 1, [&](Expr group) {
         Pointer block = blocks + group * layout.getBlockBytes();
         PanelProduct::prefetchAhead(block, layout.getBlockBytes());
-        product->unpackBlock(
-            b, block, unpacked + group * product->getUnpackedBlockBytes());
+        product.unpackBlock(b, block,
+                            unpacked + group * product.getUnpackedBlockBytes());
       });
       b.loop(0, numTokens, tileTokens, [&](Expr token) {
         Pointer first = sums + token * tiles.taskOutputs + panel * kRows;
         auto rows = llvm::map_to_vector(llvm::seq(tileTokens), [&](int64_t i) {
           return first + i * tiles.taskOutputs;
         });
-        product->multiplyTile(b, unpacked, inputs + token * getTokenBytes(),
-                              firstGroup, groups, rows);
+        product.multiplyTile(b, unpacked, inputs + token * getTokenBytes(),
+                             firstGroup, groups, rows);
       });
     });
   });

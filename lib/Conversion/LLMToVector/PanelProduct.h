@@ -54,6 +54,12 @@ public:
 std::unique_ptr<PanelProduct> createFloatProduct(QuantizedType type);
 std::unique_ptr<PanelProduct> createInt8Product(QuantizedType type);
 
+/// The most tokens whose int8 products fit in Arm's registers.
+constexpr int64_t kNeonTileTokens = 6;
+/// The int8 product for Arm. Every `cpu` packs activations alike.
+std::unique_ptr<PanelProduct>
+createNeonProduct(QuantizedType type, MachineAttr cpu, int64_t tileTokens);
+
 } // namespace mlir::llm
 
 #endif // LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_PANELPRODUCT_H

@@ -1,6 +1,7 @@
 //===- Tiles.cpp - Choosing and reading tile sizes ------------------------===//
 
 #include "LLMDialect/Conversion/Passes.h"
+#include "PanelProduct.h"
 #include "Schedules.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -78,6 +79,8 @@ static SmallVector<int64_t> selectTiles(QuantizedMatmulOp op, MachineAttr cpu) {
   // Unpacked weights should stay in L1, and a task's inputs in L2.
   bool isInt8 = op.getActivations() == Activations::Int8;
   int64_t rows = countRegisterRows(cpu, isInt8 ? 6 : 2);
+  if (isInt8 && cpu.hasFeature("neon"))
+    rows = kNeonTileTokens;
   int64_t tokens = (isInt8 ? 256 : 264) / rows * rows;
   // Few outputs need narrow tasks to keep every thread busy.
   int64_t outputs = op.getWeight().getType().getRows() < 2048 ? 32 : 64;

@@ -2,6 +2,7 @@
 
 #include "LinkRuntime.h"
 
+#include "LLMDialect/IR/Variants.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
@@ -18,7 +19,8 @@ enum Service : uint8_t {
   AllocateOnDevice,
   Copy,
   Clear,
-  Launch
+  Launch,
+  RunningVariant
 };
 
 /// Both structures of the interface are arrays of 64-bit words.
@@ -124,6 +126,14 @@ static LogicalResult linkCall(LLVM::CallOp call, SymbolTable &symbols) {
     if (callee->hasAttr(LLMDialect::TasksAttrHelper::getNameStr()) &&
         matchPattern(call.getArgOperands()[0], m_Zero()))
       dispatchTasks(call, callee, services, symbols);
+    return success();
+  }
+
+  if (callee.getName() == kVariantFunction) {
+    ABIBuilder b(call.getLoc(), call);
+    call.getResult().replaceAllUsesWith(
+        b.load(b.getI64Type(), services, RunningVariant));
+    call.erase();
     return success();
   }
 

@@ -48,8 +48,8 @@ typedef struct LlmServices {
   /// The manifest's weights, in order, each aligned to 64 bytes.
   const void *const *weights;
 
-  // The rest is for bundles with a device. It then holds the weights and the
-  // model function's caches; all other inputs and outputs are the host's.
+  // The next four are for bundles with a device. It then holds the weights and
+  // the model function's caches; all other inputs and outputs are the host's.
   // Device work is queued, and takes effect in order.
 
   /// As `allocate`. `release` may follow while queued work still uses it.
@@ -66,6 +66,10 @@ typedef struct LlmServices {
   void (*launch)(const struct LlmServices *self, int64_t program,
                  int64_t groups, const LlmRange *buffers,
                  const int32_t *scalars);
+
+  /// The position, among the manifest's variants, of the code to run. Tasks
+  /// read it too.
+  int64_t variant;
 } LlmServices;
 
 /// The caller has checked `inputs` against the manifest. Each output points

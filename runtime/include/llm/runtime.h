@@ -121,6 +121,9 @@ void llmBundleDestroy(LlmBundle *bundle);
 LlmStatus llmBundleGetSignature(const LlmBundle *bundle, const char *function,
                                 LlmSignature *signature);
 LlmStatus llmBundleGetModelInfo(const LlmBundle *bundle, LlmModelInfo *info);
+/// The name of the variant of its code that runs on this CPU, such as
+/// "baseline" or "dotprod". It lives as long as the bundle.
+const char *llmBundleGetVariant(const LlmBundle *bundle);
 
 //===----------------------------------------------------------------------===//
 // Contexts: threads and scratch memory

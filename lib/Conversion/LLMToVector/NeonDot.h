@@ -1,0 +1,43 @@
+//===- NeonDot.h - Dot products of bytes on Arm -----------------*- C++ -*-===//
+
+#ifndef LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_NEONDOT_H
+#define LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_NEONDOT_H
+
+#include "../Schedule/KernelBuilder.h"
+
+namespace mlir::llm {
+
+/// Adds up products of signed bytes in a register of four i32. Both operands
+/// are such registers too.
+class NeonDot {
+public:
+  static constexpr int64_t kLanes = 4, kBytes = 16;
+
+  enum class Instruction : uint8_t {
+    /// Each lane takes the product of its own four bytes, by way of i16.
+    SMLAL,
+    /// The same at once.
+    SDOT,
+    /// Lane `2 * i + j` takes the product of half `i` of the inputs and half
+    /// `j` of the codes.
+    SMMLA
+  };
+
+  /// No product of two bytes is larger in magnitude than `maxProduct`.
+  NeonDot(Instruction instruction, Expr start, int64_t maxProduct)
+      : instruction(instruction), total(start), maxProduct(maxProduct) {}
+
+  void add(Expr codes, Expr inputs);
+  Expr finish();
+
+private:
+  Instruction instruction;
+  Expr total;
+  /// SMLAL's two registers of i16, and how many products each lane has taken.
+  Exprs halves;
+  int64_t terms = 0, maxProduct;
+};
+
+} // namespace mlir::llm
+
+#endif // LLMDIALECT_LIB_CONVERSION_LLMTOVECTOR_NEONDOT_H
