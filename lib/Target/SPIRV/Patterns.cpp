@@ -11,13 +11,16 @@ using namespace mlir::llm;
 using spirv::MemorySemantics;
 using spirv::Scope;
 
+/// More than that of any of upstream's patterns.
+static constexpr unsigned kBenefit = 3;
+
 namespace {
 /// Builds what replaces one op.
 struct Emitter : ImplicitLocOpBuilder {
   Emitter(Operation *op, ConversionPatternRewriter &rewriter,
           const TypeConverter &converter, ProgramInterface &interface)
-      : ImplicitLocOpBuilder(op->getLoc(), rewriter), rewriter(rewriter),
-        converter(converter), interface(interface) {}
+      : ImplicitLocOpBuilder(op->getLoc(), rewriter), converter(converter),
+        interface(interface) {}
 
   spirv::ConstantOp getWord(int32_t number) {
     return spirv::ConstantOp::create(*this, getI32Type(),
@@ -32,7 +35,6 @@ struct Emitter : ImplicitLocOpBuilder {
     return spirv::LoadOp::create(*this, pointer, interface.getAccess(pointer));
   }
 
-  ConversionPatternRewriter &rewriter;
   const TypeConverter &converter;
   ProgramInterface &interface;
 };
@@ -222,60 +224,85 @@ static Operation *emit(Emitter &b, arith::SelectOp,
 // Loops
 //===----------------------------------------------------------------------===//
 
-/// Upstream's pattern leaves the results of a loop that never runs undefined.
-static Operation *emit(Emitter &b, scf::ForOp op, scf::ForOp::Adaptor adaptor) {
-  ConversionPatternRewriter &rewriter = b.rewriter;
-  SmallVector<Value> initial{adaptor.getLowerBound()};
-  llvm::append_range(initial, adaptor.getInitArgs());
-  auto loop = spirv::LoopOp::create(b, TypeRange(adaptor.getInitArgs()),
-                                    spirv::LoopControl::None);
-  Region &region = loop.getBody();
-  Block *entry = b.createBlock(&region);
-  Block *header =
-      b.createBlock(&region, region.end(), TypeRange(ValueRange(initial)),
-                    SmallVector<Location>(initial.size(), b.getLoc()));
-  Block *latch = b.createBlock(&region, region.end());
-  Block *merge = b.createBlock(&region, region.end());
-  spirv::MergeOp::create(b, header->getArguments().drop_front());
-
-  TypeConverter::SignatureConversion signature(initial.size());
-  for (BlockArgument argument : header->getArguments())
-    signature.remapInput(argument.getArgNumber(), argument);
-  Block *body =
-      rewriter.applySignatureConversion(op.getBody(), signature, &b.converter);
-  rewriter.inlineRegionBefore(op.getRegion(), latch);
-
-  b.setInsertionPointToEnd(entry);
-  spirv::BranchOp::create(b, header, initial);
-
-  b.setInsertionPointToEnd(header);
-  Value index = header->getArgument(0), end = adaptor.getUpperBound();
-  Value goesOn = op.getUnsignedCmp()
-                     ? Value(spirv::ULessThanOp::create(b, index, end))
-                     : Value(spirv::SLessThanOp::create(b, index, end));
-  spirv::BranchConditionalOp::create(b, goesOn, body, ValueRange(), merge,
-                                     ValueRange());
-
-  Operation *yield = body->getTerminator();
-  SmallVector<Value> next;
-  if (failed(rewriter.getRemappedValues(yield->getOperands(), next)))
-    return nullptr;
-  b.setInsertionPointToEnd(body);
-  spirv::BranchOp::create(b, latch);
-  rewriter.eraseOp(yield);
-
-  b.setInsertionPointToEnd(latch);
-  next.insert(next.begin(), spirv::IAddOp::create(b, index, adaptor.getStep()));
-  spirv::BranchOp::create(b, header, next);
-  return loop;
-}
-
 namespace {
+/// Upstream's pattern leaves the results of a loop that never runs undefined.
+/// Carried values live in variables, as the serializer loses the results of a
+/// nested `spirv.mlir.loop`.
+struct ConvertFor : OpConversionPattern<scf::ForOp> {
+  using OpConversionPattern::OpConversionPattern;
+
+  LogicalResult
+  matchAndRewrite(scf::ForOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
+    auto variables =
+        llvm::map_to_vector(adaptor.getInitArgs(), [&](Value value) -> Value {
+          constexpr auto kStorage = spirv::StorageClass::Function;
+          return spirv::VariableOp::create(
+              b, spirv::PointerType::get(value.getType(), kStorage), kStorage,
+              /*initializer=*/nullptr);
+        });
+    auto store = [&](ValueRange values) {
+      for (auto [variable, value] : llvm::zip_equal(variables, values))
+        spirv::StoreOp::create(b, variable, value);
+    };
+    auto load = [&] {
+      return llvm::map_to_vector(variables, [&](Value variable) -> Value {
+        return spirv::LoadOp::create(b, variable);
+      });
+    };
+    store(adaptor.getInitArgs());
+    auto loop = spirv::LoopOp::create(b, spirv::LoopControl::None);
+    SmallVector<Value> results = load();
+
+    Region &region = loop.getBody();
+    Value first = adaptor.getLowerBound(), end = adaptor.getUpperBound();
+    Block *entry = b.createBlock(&region);
+    Block *header =
+        b.createBlock(&region, region.end(), first.getType(), b.getLoc());
+    Block *latch = b.createBlock(&region, region.end());
+    Value index = header->getArgument(0);
+    Value next = spirv::IAddOp::create(b, index, adaptor.getStep());
+    spirv::BranchOp::create(b, header, next);
+    Block *merge = b.createBlock(&region, region.end());
+    spirv::MergeOp::create(b);
+    b.setInsertionPointToEnd(entry);
+    spirv::BranchOp::create(b, header, first);
+
+    b.setInsertionPointToStart(op.getBody());
+    TypeConverter::SignatureConversion signature(1 + variables.size());
+    signature.remapInput(0, index);
+    for (auto [i, value] : llvm::enumerate(load()))
+      signature.remapInput(1 + i, value);
+    Block *body = rewriter.applySignatureConversion(op.getBody(), signature,
+                                                    typeConverter);
+    rewriter.inlineRegionBefore(op.getRegion(), latch);
+
+    b.setInsertionPointToEnd(header);
+    Value goesOn = op.getUnsignedCmp()
+                       ? Value(spirv::ULessThanOp::create(b, index, end))
+                       : Value(spirv::SLessThanOp::create(b, index, end));
+    spirv::BranchConditionalOp::create(b, goesOn, body, ValueRange(), merge,
+                                       ValueRange());
+
+    Operation *yield = body->getTerminator();
+    SmallVector<Value> yielded;
+    if (failed(rewriter.getRemappedValues(yield->getOperands(), yielded)))
+      return failure();
+    b.setInsertionPointToEnd(body);
+    store(yielded);
+    spirv::BranchOp::create(b, latch);
+    rewriter.eraseOp(yield);
+    rewriter.replaceOp(op, results);
+    return success();
+  }
+};
+
 template <typename OpTy>
 struct Convert : OpConversionPattern<OpTy> {
   Convert(const TypeConverter &converter, MLIRContext *context,
           ProgramInterface &interface)
-      : OpConversionPattern<OpTy>(converter, context, /*benefit=*/3),
+      : OpConversionPattern<OpTy>(converter, context, kBenefit),
         interface(interface) {}
 
   LogicalResult
@@ -299,12 +326,14 @@ struct Convert : OpConversionPattern<OpTy> {
 void llm::populateProgramPatterns(const TypeConverter &converter,
                                   ProgramInterface &interface,
                                   RewritePatternSet &patterns) {
-  patterns.add<
-      Convert<arith::AddFOp>, Convert<arith::DivFOp>, Convert<arith::MulFOp>,
-      Convert<arith::RemSIOp>, Convert<arith::SelectOp>, Convert<arith::SubFOp>,
-      Convert<gpu::BarrierOp>, Convert<gpu::ShuffleOp>,
-      Convert<gpu::SubgroupMmaLoadMatrixOp>,
-      Convert<gpu::SubgroupMmaStoreMatrixOp>, Convert<memref::AtomicRMWOp>,
-      Convert<memref::LoadOp>, Convert<memref::StoreOp>, Convert<scf::ForOp>,
-      Convert<vector::LoadOp>>(converter, patterns.getContext(), interface);
+  patterns.add<ConvertFor>(converter, patterns.getContext(), kBenefit);
+  patterns.add<Convert<arith::AddFOp>, Convert<arith::DivFOp>,
+               Convert<arith::MulFOp>, Convert<arith::RemSIOp>,
+               Convert<arith::SelectOp>, Convert<arith::SubFOp>,
+               Convert<gpu::BarrierOp>, Convert<gpu::ShuffleOp>,
+               Convert<gpu::SubgroupMmaLoadMatrixOp>,
+               Convert<gpu::SubgroupMmaStoreMatrixOp>,
+               Convert<memref::AtomicRMWOp>, Convert<memref::LoadOp>,
+               Convert<memref::StoreOp>, Convert<vector::LoadOp>>(
+      converter, patterns.getContext(), interface);
 }

@@ -15,7 +15,7 @@
 // CHECK-DAG: @buffer3 bind(0, 3) {non_writable}
 // CHECK-DAG: @buffer4 bind(0, 3) :
 
-// CHECK: spirv.mlir.loop -> f32
+// CHECK: spirv.mlir.loop
 // CHECK: spirv.FMul %{{[^ ]*}}, %{{[^ ]*}} {no_contraction} : f32
 // CHECK: spirv.FAdd %{{[^ ]*}}, %{{[^ ]*}} : f32
 // CHECK: spirv.ControlBarrier <Workgroup>, <Workgroup>, <AcquireRelease|WorkgroupMemory>
