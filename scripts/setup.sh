@@ -51,18 +51,25 @@ install_python_packages() {
   echo "$wanted" >"$stamp"
 }
 
-# A Vulkan device that runs on the CPU, and validation layers, in .cache/vulkan. Debian's are too
-# old for cooperative matrices.
-install_vulkan_for_tests() {
-  local prefix=$PWD/.cache/vulkan packages=(mesa-lavapipe=26 vulkan-validation-layers=1.4) conda
+# install_conda_packages NAME PACKAGE...: the packages, from conda-forge, in .cache/NAME.
+install_conda_packages() {
+  local prefix=$PWD/.cache/$1 packages=("${@:2}") conda
   [[ -f $prefix/installed && $(<"$prefix/installed") == "${packages[*]}" ]] && return
   conda=$(command -v micromamba || command -v mamba || command -v conda) ||
     die "the Vulkan tests need ${packages[*]} from conda-forge; install micromamba, mamba or conda"
-  say "Installing ${packages[*]} into .cache/vulkan"
+  say "Installing ${packages[*]} into .cache/$1"
   rm -rf "$prefix"
   "$conda" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
     "${packages[@]}" >&2
   echo "${packages[*]}" >"$prefix/installed"
+}
+
+# A Vulkan device that runs on the CPU, validation layers and SPIRV-Tools. Debian's are too old for
+# cooperative matrices.
+install_vulkan_for_tests() {
+  install_conda_packages vulkan mesa-lavapipe=26 vulkan-validation-layers=1.4
+  # The compiler links to this one, so it is kept apart from the others' zlib and zstd.
+  install_conda_packages spirv-tools 'spirv-tools>=2025'
 }
 
 # build [TARGET...]
@@ -70,6 +77,10 @@ build() {
   if [[ ! -f build/build.ninja ]]; then
     say "Configuring in build/"
     cmake -G Ninja -B build -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 >&2
+  fi
+  local validator=$PWD/.cache/spirv-tools/lib/cmake/SPIRV-Tools
+  if [[ -d $validator ]] && ! grep -qF "=$validator" build/CMakeCache.txt; then
+    cmake -B build "-DSPIRV-Tools_DIR=$validator" >&2
   fi
   say "Building"
   ninja -C build "$@" >&2

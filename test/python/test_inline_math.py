@@ -61,11 +61,15 @@ def mapping(name, body, source="f32", result="f32", arity=1):
     }}"""
 
 
-@pytest.fixture(scope="module", params=[None, "x86-64"], ids=["native", "baseline"])
+MACHINES = {"native": {}, "baseline": {"cpu": "x86-64"}, "vulkan": {"device": "vulkan:baseline"}}
+
+
+@pytest.fixture(scope="module", params=MACHINES)
 def bundle(request, tmp_path_factory):
     source = [mapping(name, f"%r = math.{name} %a : f32") for name in FUNCTIONS | ROUNDINGS]
     source.append(mapping("power", "%r = math.powf %a, %b : f32", arity=2))
-    return compile_mlir("".join(source), tmp_path_factory.mktemp("math") / "b", cpu=request.param)
+    folder = tmp_path_factory.mktemp("math") / "b"
+    return compile_mlir("".join(source), folder, **MACHINES[request.param]).using(validate=False)
 
 
 def assert_same_bits(actual, expected):
@@ -74,6 +78,12 @@ def assert_same_bits(actual, expected):
     np.testing.assert_array_equal(wide, expected_wide)
     number = ~np.isnan(wide)
     np.testing.assert_array_equal(np.signbit(wide[number]), np.signbit(expected_wide[number]))
+
+
+def is_subnormal(x):
+    """A GPU's f32 arithmetic may take these for zero."""
+    size = np.abs(x.astype(float))
+    return (size > 0) & (size < np.finfo(np.float32).tiny)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -91,6 +101,8 @@ def test_rounding(name, bundle, rng):
     x = np.concatenate(
         [halves, np.nextafter(halves, 99), np.nextafter(halves, -99), edges, rng.normal(0, 99, 99)]
     ).astype(np.float32)
+    if bundle.on_gpu:
+        x = x[~is_subnormal(x)]
     assert_same_bits(bundle.call(name, x), ROUNDINGS[name](x.astype(float)))
 
 
