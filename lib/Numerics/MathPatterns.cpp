@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -43,4 +44,41 @@ void llm::populateMathFunctionPatterns(RewritePatternSet &patterns,
   expand<math::FmaOp>(patterns, [](auto, ArrayRef<Expr> x) {
     return multiplyAdd(x[0], x[1], x[2]);
   });
+}
+
+void llm::widen(Operation *op, Type wide, bool isSigned) {
+  auto isNarrow = [&](Value value) {
+    Type type = getElementTypeOrSelf(value);
+    return type.isIntOrFloat() && type.isInteger() == wide.isInteger() &&
+           !type.isInteger(1) && type.getIntOrFloatBitWidth() < 32;
+  };
+  // A mask holds one op and nothing else, so the casts go around it.
+  SmallVector<Operation *, 2> ops{op};
+  if (isa<vector::MaskOp>(op->getParentOp()))
+    ops.push_back(op->getParentOp());
+  ImplicitLocOpBuilder b(op->getLoc(), ops.back());
+  for (Operation *part : ops)
+    for (OpOperand &operand : part->getOpOperands())
+      if (Expr value(b, operand.get()); isNarrow(value))
+        operand.set(value.isFloat() || isSigned ? value.to(wide)
+                                                : value.zeroExtend(wide));
+
+  // These promise something of the narrow type.
+  if (isa<arith::ArithIntegerOverflowFlagsInterface>(op))
+    op->setAttr("overflowFlags", b.getAttr<arith::IntegerOverflowFlagsAttr>(
+                                     arith::IntegerOverflowFlags::none));
+
+  b.setInsertionPointAfter(ops.back());
+  for (OpResult result : ops.back()->getResults()) {
+    if (!isNarrow(result))
+      continue;
+    Expr value(b, result);
+    Type narrow = value.getElementType(), type = value.getTypeWith(wide);
+    auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+    for (Operation *part : ops)
+      part->getResult(result.getResultNumber()).setType(type);
+    Value rounded = value.to(narrow);
+    for (OpOperand *use : uses)
+      use->set(rounded);
+  }
 }

@@ -51,6 +51,10 @@ void expandUnary(RewritePatternSet &patterns,
 /// 64-bit types.
 void populateMathFunctionPatterns(RewritePatternSet &patterns, bool hasF64);
 
+/// Makes `op` compute on `wide`, which is f32 or i32, in place of each narrower
+/// type of that kind, and rounds or wraps its results.
+void widen(Operation *op, Type wide, bool isSigned = false);
+
 } // namespace mlir::llm
 
 #endif // LLMDIALECT_NUMERICS_MATHPATTERNS_H

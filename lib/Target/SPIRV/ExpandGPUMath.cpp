@@ -23,28 +23,6 @@ static bool isMath(Operation *op) {
   return isa_and_present<math::MathDialect>(op->getDialect());
 }
 
-static bool isNarrowerThanF32(Value value) {
-  auto type = dyn_cast<FloatType>(getElementTypeOrSelf(value));
-  return type && type.getWidth() < 32;
-}
-
-/// Computes `op` in f32, and rounds its result.
-static void widen(Operation *op) {
-  ImplicitLocOpBuilder b(op->getLoc(), op);
-  for (OpOperand &operand : op->getOpOperands())
-    if (isNarrowerThanF32(operand.get()))
-      operand.set(Expr(b, operand.get()).toF32());
-  b.setInsertionPointAfter(op);
-  for (Value result : op->getResults()) {
-    if (!isNarrowerThanF32(result))
-      continue;
-    Type narrow = result.getType();
-    result.setType(Expr(b, result).getTypeWith(b.getF32Type()));
-    auto rounded = arith::TruncFOp::create(b, narrow, result);
-    result.replaceAllUsesExcept(rounded, rounded);
-  }
-}
-
 static bool isApproximateExp(Operation *op) {
   auto exp = dyn_cast<math::ExpOp>(op);
   return exp &&
@@ -106,7 +84,7 @@ struct ExpandGPUMath : llm::impl::ExpandGPUMathPassBase<ExpandGPUMath> {
   LogicalResult expandIn(gpu::GPUModuleOp module) const {
     module.walk([](Operation *op) {
       if (isMath(op))
-        widen(op);
+        widen(op, Float32Type::get(op->getContext()));
       if (isApproximateExp(op))
         flushUnderflow(op);
     });

@@ -1,6 +1,7 @@
 //===- Floats.cpp - Emulate narrow floats ---------------------------------===//
 
 #include "LLMDialect/Numerics/FloatCodec.h"
+#include "LLMDialect/Numerics/MathPatterns.h"
 #include "Legalize.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

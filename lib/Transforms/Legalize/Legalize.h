@@ -64,10 +64,6 @@ bool isForeign(Operation *op);
 // What steps share
 //===----------------------------------------------------------------------===//
 
-/// Makes a computation work on `wide`, which is f32 or i32, in place of each
-/// narrower type of that kind, and narrows its results again.
-void widen(Operation *op, Type wide);
-
 /// The value of a `vector.bitcast` between widths, built from shifts.
 Expr expandBitcast(ImplicitLocOpBuilder &b, Operation *bitcast);
 /// Changes an integer's width.

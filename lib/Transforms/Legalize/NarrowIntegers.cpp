@@ -4,10 +4,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "LLMDialect/Numerics/MathPatterns.h"
 #include "Legalize.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -15,6 +18,31 @@ using namespace mlir::llm::legalize;
 
 static unsigned getWidth(Value value) {
   return getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+}
+
+/// Whether `op` reads integers as signed. Most ops do not care.
+static bool readsSigned(Operation *op) {
+  using vector::CombiningKind;
+  return TypeSwitch<Operation *, bool>(op)
+      .Case([](arith::CmpIOp compare) {
+        using enum arith::CmpIPredicate;
+        return llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate());
+      })
+      .Case<vector::ContractionOp, vector::MultiDimReductionOp,
+            vector::OuterProductOp, vector::ReductionOp, vector::ScanOp>(
+          [](auto reduce) {
+            return reduce.getKind() != CombiningKind::MINUI &&
+                   reduce.getKind() != CombiningKind::MAXUI;
+          })
+      .Case<gpu::AllReduceOp, gpu::SubgroupReduceOp>([](auto reduce) {
+        return reduce.getOp() == gpu::AllReduceOperation::MINSI ||
+               reduce.getOp() == gpu::AllReduceOperation::MAXSI;
+      })
+      .Default(llvm::IsaPred<arith::CeilDivSIOp, arith::DivSIOp,
+                             arith::FloorDivSIOp, arith::IndexCastOp,
+                             arith::MaxSIOp, arith::MinSIOp, arith::RemSIOp,
+                             arith::ShRSIOp, arith::SIToFPOp, math::AbsIOp,
+                             math::FPowIOp, math::IPowIOp, vector::PrintOp>);
 }
 
 /// The results of the ops whose meaning depends on the width, or none.
@@ -126,7 +154,7 @@ LogicalResult legalize::emulateNarrowIntegers(const Scope &scope) {
         widenCounter(loop);
     } else if (isComputation(op) && !isResize(op) &&
                !isa<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op)) {
-      widen(op, i32);
+      widen(op, i32, readsSigned(op));
     }
   }
   scope.expand(isNarrow, [&](ImplicitLocOpBuilder &b, Operation *op) -> Expr {
