@@ -96,6 +96,7 @@ def test_named_cpu_gets_its_own_instructions(cpu, has_sdot, has_smmla, loops):
         pytest.param(matmul("q0f16", "f32"), id="f16"),
         pytest.param(matmul("e4m3_e4m3_f16", "f32"), id="fp8"),
         pytest.param(Paged(32, Cache(8, 128, "f16", 32)).source, id="grouped"),
+        pytest.param(Paged(9, Cache(3, 64, "f16", 32)).source, id="threes"),
         pytest.param(Paged(32, Cache(32, 128, "f16", 32)).source, id="ungrouped"),
     ],
 )

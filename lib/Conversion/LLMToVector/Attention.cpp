@@ -74,7 +74,8 @@ RowState::RowState(KernelBuilder &b, AttentionOp op, int64_t tileRows,
       isStreaming(maxTokens == 1) {
   // Few rows need wider tiles to have enough independent sums.
   int64_t registers = 2 * kLanes / getRegisterLanes(b.getCPU()) * tileRows;
-  lanes = registers + 4 <= getRegisterCount(b.getCPU()) ? 2 * kLanes : kLanes;
+  registers += b.getCPU().hasFeature("neon") ? 16 : 4;
+  lanes = registers <= getRegisterCount(b.getCPU()) ? 2 * kLanes : kLanes;
   keyLanes = std::min(lanes, layout.type.getPageSize());
 
   auto rows = static_cast<int64_t>(llvm::alignTo(maxTokens * group, tileRows));

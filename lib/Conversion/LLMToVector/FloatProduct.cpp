@@ -16,21 +16,27 @@ namespace {
 /// block is the f32 values of its columns.
 class FloatProduct : public PanelProduct {
 public:
-  using PanelProduct::PanelProduct;
+  FloatProduct(QuantizedType type, MachineAttr cpu)
+      : PanelProduct(type), isArm(cpu.hasFeature("neon")) {}
 
   int64_t getActivationBytes() const override { return getGroupSize() * 4; }
+  /// Arm's L1 caches have fewer ways than a tile has rows, so rows must not be
+  /// a power of two apart.
+  int64_t getTokenBytes() const override {
+    return PanelProduct::getTokenBytes() + (isArm ? 64 : 0);
+  }
 
   void packRow(KernelBuilder &b, Pointer input, Pointer tile, Expr token,
                Expr) const override {
     int64_t size = layout.type.getColumns();
-    Pointer row = tile + token * getRowBytes();
+    Pointer row = tile + token * getTokenBytes();
     b.forVectors(size, kLanes, [&](Expr first, int64_t lanes) {
       Expr inputs = (input + first).load(lanes).toF32();
       (row + first * 4)
           .storeBytes(arrange(padLanes(inputs, alignLanes(lanes))));
     });
     int64_t filled = alignLanes(size);
-    if (int64_t padding = getRowBytes() / 4 - filled)
+    if (int64_t padding = getTokenBytes() / 4 - filled)
       (row + filled * 4).storeBytes(b.splat(0, padding));
   }
 
@@ -55,7 +61,8 @@ public:
     auto addColumn = [&](Expr offset, Exprs partial) {
       Expr column = (unpacked + offset * kRows).loadAs(b.getF32Type(), kRows);
       return addOuterProduct(std::move(partial), column, [&](int64_t token) {
-        return (inputs + offset + token * getRowBytes()).loadAs(b.getF32Type());
+        return (inputs + offset + token * getTokenBytes())
+            .loadAs(b.getF32Type());
       });
     };
     Exprs totals =
@@ -100,9 +107,6 @@ protected:
   }
 
   int64_t getGroupSize() const { return layout.scheme.getGroupSize(); }
-  int64_t getRowBytes() const {
-    return layout.type.getGroupsPerRow() * getActivationBytes();
-  }
 
   /// The scales of a block, or with a float scheme its elements.
   Expr loadFloats(Pointer block) const {
@@ -110,6 +114,8 @@ protected:
         .loadAs(layout.getFloatType(), kRows)
         .toF32();
   }
+
+  bool isArm;
 
 private:
   Exprs loadCodes(KernelBuilder &b, Pointer block) const {
@@ -162,6 +168,8 @@ public:
 
   void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
                    Pointer sums) const override {
+    // On Arm one sum is eight registers already.
+    int64_t chains = isArm ? 1 : 2;
     auto addBlock = [&](Expr group, Exprs total) -> Exprs {
       Pointer block = panel + group * layout.getBlockBytes();
       Pointer inputs = tile + group * getActivationBytes();
@@ -171,14 +179,16 @@ public:
           Expr two = (inputs + word * 16 + half * 8).loadAs(b.getF32Type(), 2);
           Expr repeated =
               shuffle(two, 2 * kRows, [](int64_t lane) { return lane % 2; });
-          partial[half] = multiplyAdd(repeated, pairs, partial[half]);
+          Expr &sum = partial[half % partial.size()];
+          sum = multiplyAdd(repeated, pairs, sum);
         }
         return partial;
       };
-      Exprs partial = b.unrolledLoop(0, b.index(layout.getWords()), 1,
-                                     Exprs(2, b.splat(0, 2 * kRows)), addWord);
+      Exprs partial =
+          b.unrolledLoop(0, b.index(layout.getWords()), 1,
+                         Exprs(chains, b.splat(0, 2 * kRows)), addWord);
       prefetchAhead(block + layout.getScaleOffset(), kWordBytes);
-      Expr pairs = partial[0] + partial[1];
+      Expr pairs = chains == 1 ? partial[0] : partial[0] + partial[1];
       return {multiplyAdd(takeMember(pairs, 0) + takeMember(pairs, 1),
                           loadScales(block), total[0])};
     };
@@ -224,8 +234,9 @@ private:
 };
 } // namespace
 
-std::unique_ptr<PanelProduct> llm::createFloatProduct(QuantizedType type) {
+std::unique_ptr<PanelProduct> llm::createFloatProduct(QuantizedType type,
+                                                      MachineAttr cpu) {
   if (type.getScheme().isCoded() && !type.getScheme().isInteger())
-    return std::make_unique<Float8Product>(type);
-  return std::make_unique<FloatProduct>(type);
+    return std::make_unique<Float8Product>(type, cpu);
+  return std::make_unique<FloatProduct>(type, cpu);
 }

@@ -39,9 +39,7 @@ public:
 
 private:
   int64_t getGroups() const { return product->layout.type.getGroupsPerRow(); }
-  int64_t getTokenBytes() const {
-    return getGroups() * product->getActivationBytes();
-  }
+  int64_t getTokenBytes() const { return product->getTokenBytes(); }
   std::string getRoutineName(StringRef kind);
 
   void emitPacking();
@@ -71,7 +69,7 @@ MatmulSchedule::MatmulSchedule(KernelBuilder &b, ArrayRef<Operation *> ops,
   QuantizedType type = lead.getWeight().getType();
   SmallVector<Variant> variants = getVariants(b.getCPU());
   if (lead.getActivations() != Activations::Int8)
-    arithmetics.push_back({variants[0], createFloatProduct(type)});
+    arithmetics.push_back({variants[0], createFloatProduct(type, b.getCPU())});
   else if (!b.getCPU().hasFeature("neon"))
     arithmetics.push_back({variants[0], createInt8Product(type)});
   else

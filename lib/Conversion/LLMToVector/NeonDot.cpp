@@ -7,8 +7,20 @@
 using namespace mlir;
 using namespace mlir::llm;
 
+NeonDot::NeonDot(Instruction instruction, Pointer start, int64_t maxProduct)
+    : instruction(instruction), start(start), maxProduct(maxProduct) {
+  // SMLAL needs the register for its i16 first.
+  if (instruction != Instruction::SMLAL)
+    total = getTotal();
+}
+
+Expr NeonDot::getTotal() const {
+  return total ? total
+               : start.loadAs(start.offset.getBuilder().getI32Type(), kWidth);
+}
+
 void NeonDot::add(Expr codes, Expr inputs) {
-  Builder &b = total.getBuilder();
+  Builder &b = codes.getBuilder();
   codes = codes.bitcast(b.getI8Type());
   inputs = inputs.bitcast(b.getI8Type());
   if (instruction == Instruction::SDOT) {
@@ -24,9 +36,6 @@ void NeonDot::add(Expr codes, Expr inputs) {
     return;
   }
 
-  // `finish` adds neighbours as i16 too.
-  if (2 * (terms + 1) * maxProduct > INT16_MAX)
-    finish();
   halves.resize(2);
   for (int64_t half = 0; half < 2; ++half) {
     Expr left = sliceLanes(codes, half * 8, 8);
@@ -36,12 +45,16 @@ void NeonDot::add(Expr codes, Expr inputs) {
                       left.getTypeWith(b.getI16Type()), {left, right});
     halves[half] = pin(terms ? halves[half] + product : product, kNeonRegister);
   }
+  // `finish` adds neighbours as i16 too, and the next term must fit.
   ++terms;
+  if (2 * (terms + 1) * maxProduct > INT16_MAX)
+    finish();
 }
 
 Expr NeonDot::finish() {
   if (std::exchange(terms, 0) == 0)
     return total;
+  total = getTotal();
   Expr pairs =
       callIntrinsic("llvm.aarch64.neon.addp", halves[0].getType(), halves);
   Expr quads =

@@ -11,7 +11,7 @@ namespace mlir::llm {
 /// are such registers too.
 class NeonDot {
 public:
-  static constexpr int64_t kLanes = 4, kBytes = 16;
+  static constexpr int64_t kWidth = 4, kBytes = 16;
 
   enum class Instruction : uint8_t {
     /// Each lane takes the product of its own four bytes, by way of i16.
@@ -23,15 +23,18 @@ public:
     SMMLA
   };
 
-  /// No product of two bytes is larger in magnitude than `maxProduct`.
-  NeonDot(Instruction instruction, Expr start, int64_t maxProduct)
-      : instruction(instruction), total(start), maxProduct(maxProduct) {}
+  /// The sums begin as the register at `start`. No product of two bytes is
+  /// larger in magnitude than `maxProduct`.
+  NeonDot(Instruction instruction, Pointer start, int64_t maxProduct);
 
   void add(Expr codes, Expr inputs);
   Expr finish();
 
 private:
+  Expr getTotal() const;
+
   Instruction instruction;
+  Pointer start;
   Expr total;
   /// SMLAL's two registers of i16, and how many products each lane has taken.
   Exprs halves;

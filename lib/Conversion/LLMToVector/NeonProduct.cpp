@@ -18,7 +18,7 @@ using namespace mlir::llm;
 using Instruction = NeonDot::Instruction;
 
 static constexpr int64_t kRows = PanelLayout::kRows;
-static constexpr int64_t kWidth = NeonDot::kLanes;
+static constexpr int64_t kWidth = NeonDot::kWidth;
 /// The rows of a register tile.
 static constexpr int64_t kTileRows = 8;
 /// Within 2^22 of this, which no group's sum reaches, floats are the integers.
@@ -68,16 +68,14 @@ struct Tile {
   int64_t getHeight() const { return tokens / getTokensPerRegister(); }
   int64_t getWidth() const { return rows * getTokensPerRegister() / kWidth; }
 
-  /// For each line of registers, an operand made of its tokens' slots: of each
+  /// The operand of a line of registers, made of its tokens' slots: of each
   /// slot's `word`, or for SMMLA of all. Two slots are loaded at a time.
-  Exprs spread(ArrayRef<Expr> slots, int64_t word) const {
+  Expr spread(ArrayRef<Expr> slots, int64_t line, int64_t word) const {
     if (instruction == Instruction::SMMLA)
-      return Exprs(slots);
-    return llvm::map_to_vector(llvm::seq(tokens), [&](int64_t token) {
-      Expr pair = slots[token / 2];
-      return shuffleLanes(pair, pair, kWidth,
-                          [&](int64_t) { return token % 2 * 2 + word; });
-    });
+      return slots[line];
+    Expr pair = slots[line / 2];
+    return shuffleLanes(pair, pair, kWidth,
+                        [&](int64_t) { return line % 2 * 2 + word; });
   }
   Exprs loadSlots(Pointer first, Type element) const {
     Exprs slots;
@@ -212,8 +210,7 @@ Exprs NeonProduct::multiplyGroup(
     Pointer first =
         record.getStart(tile.firstToken) + (span - 1) * Record::kSlotBytes;
     for (int64_t token = 0; token < tile.tokens; token += span)
-      dots.emplace_back(tile.instruction,
-                        (first + token * NeonDot::kBytes).loadAs(i32, kWidth),
+      dots.emplace_back(tile.instruction, first + token * NeonDot::kBytes,
                         maxProduct);
     // Loading a value again leaves the vector units free, as a copy would not.
     if (tile.tokens > 1)
@@ -229,10 +226,11 @@ Exprs NeonProduct::multiplyGroup(
       codes.push_back(llvm::map_to_vector(
           llvm::seq(width), [&](int64_t i) { return getCodes(step, i); }));
     for (auto [word, columns] : llvm::enumerate(codes)) {
-      Exprs inputs = tile.spread(slots, static_cast<int64_t>(word));
-      for (size_t line = 0; line < inputs.size(); ++line)
-        for (auto [i, column] : llvm::enumerate(columns))
-          dots[i * inputs.size() + line].add(column, inputs[line]);
+      for (int64_t line = 0; line < tile.getHeight(); ++line) {
+        Expr inputs = tile.spread(slots, line, static_cast<int64_t>(word));
+        for (int64_t i = 0; i < width; ++i)
+          dots[i * tile.getHeight() + line].add(columns[i], inputs);
+      }
     }
   }
   return llvm::map_to_vector(
@@ -252,21 +250,20 @@ Exprs NeonProduct::addGroup(KernelBuilder &b, const Tile &tile,
 
   Type f32 = b.getF32Type();
   int64_t width = tile.getWidth(), steps = getSteps(tile.instruction);
-  Exprs inputScales =
-      tile.spread(tile.loadSlots(record.getScale(tile.firstToken), f32), 0);
+  Exprs slots = tile.loadSlots(record.getScale(tile.firstToken), f32);
   for (int64_t pair = 0; pair < width; pair += 2) {
     Exprs scales{load(f32, steps, pair), load(f32, steps, pair + 1)};
     for (int64_t line = 0; line < tile.getHeight(); ++line) {
-      for (int64_t i : {pair, pair + 1}) {
-        int64_t at = i * tile.getHeight() + line;
-        // Every Arm CPU fuses this, so the bias cancels exactly.
-        Expr scaled =
-            multiplyAdd(dots[at], scales[i - pair], load(f32, steps + 1, i));
-        totals[at] = multiplyAdd(scaled, inputScales[line], totals[at]);
-      }
-      for (int64_t i : {pair, pair + 1}) {
-        Expr &total = totals[i * tile.getHeight() + line];
-        total = pin(total, kNeonRegister);
+      Exprs scaled;
+      // Every Arm CPU fuses this, so the bias cancels exactly.
+      for (int64_t i : {0, 1})
+        scaled.push_back(multiplyAdd(dots[(pair + i) * tile.getHeight() + line],
+                                     scales[i],
+                                     load(f32, steps + 1, pair + i)));
+      Expr inputScale = tile.spread(slots, line, 0);
+      for (int64_t i : {0, 1}) {
+        Expr &total = totals[(pair + i) * tile.getHeight() + line];
+        total = pin(multiplyAdd(scaled[i], inputScale, total), kNeonRegister);
       }
     }
   }

@@ -23,6 +23,10 @@ public:
 
   /// The bytes that one token takes in a tile, for each group.
   virtual int64_t getActivationBytes() const = 0;
+  /// The same for all groups, with any padding.
+  virtual int64_t getTokenBytes() const {
+    return layout.type.getGroupsPerRow() * getActivationBytes();
+  }
   /// Packs `input` as token `token` of a tile of `tokens`.
   virtual void packRow(KernelBuilder &b, Pointer input, Pointer tile,
                        Expr token, Expr tokens) const = 0;
@@ -51,7 +55,8 @@ public:
   PanelLayout layout;
 };
 
-std::unique_ptr<PanelProduct> createFloatProduct(QuantizedType type);
+std::unique_ptr<PanelProduct> createFloatProduct(QuantizedType type,
+                                                 MachineAttr cpu);
 std::unique_ptr<PanelProduct> createInt8Product(QuantizedType type);
 
 /// The most tokens whose int8 products fit in Arm's registers.

@@ -75,12 +75,19 @@ static int64_t countRegisterRows(MachineAttr cpu, int64_t spare) {
                              6);
 }
 
+static int64_t countFloatRows(MachineAttr cpu) {
+  // Arm takes no operand from memory, and loads several ahead.
+  return countRegisterRows(cpu, cpu.hasFeature("neon") ? 8 : 2);
+}
+
+static int64_t countInt8Rows(MachineAttr cpu) {
+  return cpu.hasFeature("neon") ? kNeonTileTokens : countRegisterRows(cpu, 6);
+}
+
 static SmallVector<int64_t> selectTiles(QuantizedMatmulOp op, MachineAttr cpu) {
   // Unpacked weights should stay in L1, and a task's inputs in L2.
   bool isInt8 = op.getActivations() == Activations::Int8;
-  int64_t rows = countRegisterRows(cpu, isInt8 ? 6 : 2);
-  if (isInt8 && cpu.hasFeature("neon"))
-    rows = kNeonTileTokens;
+  int64_t rows = isInt8 ? countInt8Rows(cpu) : countFloatRows(cpu);
   int64_t tokens = (isInt8 ? 256 : 264) / rows * rows;
   // Few outputs need narrow tasks to keep every thread busy.
   int64_t outputs = op.getWeight().getType().getRows() < 2048 ? 32 : 64;
@@ -89,7 +96,7 @@ static SmallVector<int64_t> selectTiles(QuantizedMatmulOp op, MachineAttr cpu) {
 
 static SmallVector<int64_t> selectTiles(AttentionOp op, MachineAttr cpu) {
   ArrayRef<int64_t> shape = op.getQuery().getType().getShape();
-  int64_t rows = countRegisterRows(cpu, 2);
+  int64_t rows = countFloatRows(cpu);
   int64_t tokenSize = shape[1] / op.getNumKVHeads() * shape[2];
   // A multiple of `rows` tokens fills every register tile.
   int64_t tokens = std::clamp<int64_t>(8192 / tokenSize, 1, 48);
