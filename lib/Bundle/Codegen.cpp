@@ -23,8 +23,9 @@ using llvm::Error;
 using llvm::Expected;
 
 Expected<TargetAttr> llm::getLoweredTarget(ModuleOp module) {
-  constexpr StringLiteral kAdvice = "; run llm-opt --llm-lower-to-cpu first, "
-                                    "or --llm-lower-to-spirv for a GPU";
+  constexpr StringLiteral kAdvice =
+      "; run llm-opt --llm-lower-to-cpu first, "
+      "or --llm-lower-to-spirv or --llm-lower-to-opencl for a GPU";
   for (Operation &op : *module.getBody())
     if (!isa_and_present<LLVM::LLVMDialect>(op.getDialect()) && !isProgram(op))
       return createStringError("the input still has a '" +

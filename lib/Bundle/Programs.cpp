@@ -53,7 +53,13 @@ static std::string getStem(Operation &module, size_t number) {
   return isPlain ? name.str() : "program-" + std::to_string(number);
 }
 
-static Error generate(Alternative &alternative, bool withMetal) {
+static StringRef getExtension(GPUAttr gpu) {
+  return isOpenCL(gpu) ? ".cl" : ".spv";
+}
+
+static Error generate(Alternative &alternative, GPUAttr gpu, bool withMetal) {
+  if (isOpenCL(gpu))
+    return emitOpenCL(alternative.module).moveInto(alternative.code);
   if (Error error = emitSPIRV(alternative.module).moveInto(alternative.code))
     return error;
   if (!withMetal)
@@ -73,7 +79,7 @@ generateAll(ModuleOp module, GPUAttr gpu, bool withMetal) {
 
   std::vector<std::string> errors(all.size());
   parallelFor(module.getContext(), 0, all.size(), [&](size_t i) {
-    errors[i] = toString(generate(all[i], withMetal));
+    errors[i] = toString(generate(all[i], gpu, withMetal));
   });
   for (auto [alternative, error] : llvm::zip_equal(all, errors))
     if (!error.empty())
@@ -100,7 +106,7 @@ static Expected<json::Object> write(const Alternative &alternative, GPUAttr gpu,
     buffers.push_back(
         json::Object{{"binding", getBinding(gpu, static_cast<int64_t>(i))},
                      {"writes", writes}});
-  std::string file = "kernels/" + alternative.stem + ".spv";
+  std::string file = ("kernels/" + alternative.stem + getExtension(gpu)).str();
   if (Error error = writeBytes(folder.addFile(file), alternative.code.bytes))
     return error;
   json::Object entry{{"file", file},
@@ -127,20 +133,21 @@ static Expected<json::Object> write(const Alternative &alternative, GPUAttr gpu,
 static json::Object describeNeeds(ArrayRef<const Alternative *> fallbacks,
                                   GPUAttr gpu) {
   std::set<StringRef> features;
-  int64_t threads = 0, sharedBytes = 0, buffers = 0, constantWords = 0;
+  int64_t threads = 0, sharedBytes = 0, buffers = 0, constantBytes = 0;
   for (const Alternative *one : fallbacks) {
     features.insert(one->code.features.begin(), one->code.features.end());
     threads = std::max(threads, one->program.getThreads());
     sharedBytes = std::max(sharedBytes, one->code.sharedBytes);
     buffers = std::max(buffers, one->bindings);
-    constantWords = std::max(constantWords, getConstantWords(one->program));
+    constantBytes =
+        std::max(constantBytes, getConstantBytes(gpu, one->program));
   }
   return json::Object{{"features", json::Array(features)},
                       {"threads", threads},
                       {"shared_bytes", sharedBytes},
                       {"buffers", buffers},
                       {"buffer_bytes", gpu.getMaxBufferBytes()},
-                      {"constant_bytes", 4 * constantWords}};
+                      {"constant_bytes", constantBytes}};
 }
 
 Expected<json::Object> llm::writePrograms(ModuleOp module, TargetAttr target,
@@ -175,7 +182,7 @@ Expected<json::Object> llm::writePrograms(ModuleOp module, TargetAttr target,
     fallbacks.push_back(alternatives.back());
   }
   // The runtime reaches Metal through Vulkan.
-  return json::Object{{"kind", "vulkan"},
+  return json::Object{{"kind", isOpenCL(gpu) ? "opencl" : "vulkan"},
                       {"name", target.getDevice()},
                       {"needs", describeNeeds(fallbacks, gpu)},
                       {"programs", std::move(programs)}};
@@ -189,10 +196,17 @@ Error llm::emitPrograms(ModuleOp module, DeviceLanguage language,
                         StringRef folder) {
   TargetAttr target =
       LLMDialect::TargetAttrHelper(module.getContext()).getAttr(module);
+  bool wantsOpenCL = language == DeviceLanguage::OpenCL;
   if (!target || !target.getGpu() ||
       llvm::none_of(*module.getBody(), isProgram))
-    return createStringError("the input has no program for a GPU; run llm-opt "
-                             "--llm-lower-to-spirv first");
+    return createStringError(
+        Twine(
+            "the input has no program for a GPU; run llm-opt --llm-lower-to-") +
+        (wantsOpenCL ? "opencl" : "spirv") + " first");
+  if (wantsOpenCL != isOpenCL(target.getGpu()))
+    return createStringError(
+        "the input is for the device '" + target.getDevice() + "', which " +
+        (wantsOpenCL ? "does not run" : "runs only") + " OpenCL C");
   bool isMetal = language == DeviceLanguage::Metal;
   if (isMetal && target.getGpu().getApi() != "metal")
     return createStringError("Metal source needs the device 'metal', but the "
@@ -203,17 +217,19 @@ Error llm::emitPrograms(ModuleOp module, DeviceLanguage language,
     return error;
 
   bool prints = folder == "-";
-  if (prints && !isMetal && all.size() > 1)
+  if (prints && language == DeviceLanguage::SPIRV && all.size() > 1)
     return createStringError("the input has " + Twine(all.size()) +
                              " SPIR-V modules; name a folder with -o");
   if (!prints)
     if (std::error_code code = llvm::sys::fs::create_directories(folder))
       return makeFileError(folder, code.message());
   for (const Alternative &one : all) {
-    std::string name = one.stem + (isMetal ? ".metal" : ".spv");
-    if (Error error = writeBytes(prints ? "-" : joinPath(folder, name),
-                                 isMetal ? "// " + name + "\n" + one.metal
-                                         : one.code.bytes))
+    std::string name =
+        (one.stem + (isMetal ? ".metal" : getExtension(target.getGpu()))).str();
+    std::string bytes = isMetal ? one.metal : one.code.bytes;
+    if (isMetal || (prints && wantsOpenCL))
+      bytes.insert(0, "// " + name + "\n");
+    if (Error error = writeBytes(prints ? "-" : joinPath(folder, name), bytes))
       return error;
   }
   return Error::success();

@@ -91,3 +91,10 @@ void llm::buildLowerToSPIRVPipeline(OpPassManager &pm) {
   pm.addPass(createConvertGPUToSPIRVPass());
   addHostLowering(pm);
 }
+
+void llm::buildLowerToOpenCLPipeline(OpPassManager &pm) {
+  addKernelFormation(pm, "opencl");
+  addGPUSchedules(pm);
+  pm.addPass(createConvertGPUToOpenCLPass());
+  addHostLowering(pm);
+}

@@ -32,4 +32,9 @@ void llm::registerPasses() {
       "Compile to SPIR-V programs and the code that launches them, for "
       "llm-translate",
       buildLowerToSPIRVPipeline);
+  static PassPipelineRegistration<> opencl(
+      "llm-lower-to-opencl",
+      "Compile to OpenCL C programs and the code that launches them, for "
+      "llm-translate",
+      buildLowerToOpenCLPipeline);
 }

@@ -4,4 +4,5 @@ llm_dialect_library(LLMTarget
   HostFacts.cpp
   Machine.cpp
   Platform.cpp
+  Programs.cpp
   LINK LLMIR)

@@ -44,7 +44,7 @@ constexpr Preset kPresets[] = {
     {"opencl",
      "opencl",
      "i8,i16,storage8,storage16",
-     {128, 16 * kKiB, 64, 128 * kMiB, 512}}};
+     {128, 16 * kKiB, 48, 128 * kMiB, 1024}}};
 
 constexpr StringLiteral kFeatures[] = {"f16",       "i8",       "i16",
                                        "i64",       "storage8", "storage16",
@@ -112,6 +112,9 @@ applySuffixes(MLIRContext *context, const Preset &preset, StringRef suffixes) {
   }
   if (features.contains("matrices") && preset.api != "vulkan")
     return createStringError("only Vulkan devices have matrices");
+  if (preset.api == "opencl" &&
+      (features.contains("f16") || features.contains("subgroups")))
+    return createStringError("OpenCL C 1.2 has neither f16 nor subgroups");
   auto ordered = llvm::filter_to_vector(
       kFeatures, [&](StringRef name) { return features.contains(name); });
   return GPUAttr::get(context, preset.api, llvm::join(ordered, ","),

@@ -28,6 +28,7 @@ enum class Action {
   EmitObject,
   EmitSPIRV,
   EmitMSL,
+  EmitOpenCL,
   DescribeHost
 };
 } // namespace
@@ -48,6 +49,8 @@ static cl::opt<Action> action(
                    "Write each GPU program as SPIR-V, into a folder"),
         clEnumValN(Action::EmitMSL, "emit-msl",
                    "Write each GPU program as Metal source, into a folder"),
+        clEnumValN(Action::EmitOpenCL, "emit-opencl",
+                   "Write each GPU program as OpenCL C, into a folder"),
         clEnumValN(Action::DescribeHost, "describe-host",
                    "Print this machine and the options' values as JSON")));
 static cl::opt<std::string> input(cl::Positional, cl::desc("<input>"),
@@ -109,6 +112,8 @@ static Error emit(MLIRContext &context, llvm::SourceMgr &sources) {
     return emitPrograms(*module, DeviceLanguage::SPIRV, output);
   if (action == Action::EmitMSL)
     return emitPrograms(*module, DeviceLanguage::Metal, output);
+  if (action == Action::EmitOpenCL)
+    return emitPrograms(*module, DeviceLanguage::OpenCL, output);
   if (action != Action::EmitBundle)
     return writeFile(output, [&](raw_ostream &stream) {
       return (action == Action::EmitLLVM ? emitLLVM : emitObject)(*module,

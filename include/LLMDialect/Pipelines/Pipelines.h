@@ -18,6 +18,10 @@ void buildLowerToCPUPipeline(OpPassManager &pm);
 /// and the host's code in the LLVM dialect. The default device is `vulkan`.
 void buildLowerToSPIRVPipeline(OpPassManager &pm);
 
+/// Adds `llm-lower-to-opencl`, which ends in a module of EmitC for each program
+/// and the host's code in the LLVM dialect. The default device is `opencl`.
+void buildLowerToOpenCLPipeline(OpPassManager &pm);
+
 /// Registers the llm dialect, and the upstream dialects and interface models
 /// that the pipelines need.
 void registerDialects(DialectRegistry &registry);

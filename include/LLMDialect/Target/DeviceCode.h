@@ -27,6 +27,16 @@ inline int64_t getConstantWords(ProgramAttr program) {
   return 1 + program.getWrites().size() + program.getScalars();
 }
 
+inline bool isOpenCL(GPUAttr gpu) { return gpu && gpu.getApi() == "opencl"; }
+
+/// The size of the push constants, or of an OpenCL kernel's arguments, where a
+/// pointer and its offset are padded to 16 bytes.
+inline int64_t getConstantBytes(GPUAttr gpu, ProgramAttr program) {
+  return isOpenCL(gpu)
+             ? 16 * program.getWrites().size() + 4 * program.getScalars()
+             : 4 * getConstantWords(program);
+}
+
 /// Serializes a `spirv.module` of `llm-convert-gpu-to-spirv`, and validates it
 /// where the build has SPIRV-Tools.
 llvm::Expected<DeviceCode> emitSPIRV(Operation *module);
@@ -37,6 +47,11 @@ inline constexpr StringLiteral kMetalEntryPoint = "main0";
 /// Translates `spirv` to Metal source. Binding `i` becomes `[[buffer(i)]]`, and
 /// the constants follow the last of the `bindings`.
 llvm::Expected<std::string> translateToMetal(StringRef spirv, int64_t bindings);
+
+inline constexpr StringLiteral kOpenCLEntryPoint = "run";
+
+/// Prints a module of `llm-convert-gpu-to-opencl` as OpenCL C.
+llvm::Expected<DeviceCode> emitOpenCL(Operation *module);
 
 } // namespace mlir::llm
 

@@ -119,4 +119,17 @@ def ConvertGPUToSPIRVPass
                            "::mlir::spirv::SPIRVDialect"];
 }
 
+def ConvertGPUToOpenCLPass
+    : Pass<"llm-convert-gpu-to-opencl", "::mlir::ModuleOp"> {
+  let summary = "Convert programs to OpenCL C 1.2, in the EmitC dialect";
+  let description = [{
+    Each `gpu.module` with an `llm.program` becomes a builtin module with one
+    kernel, whose arguments are those of docs/bundle.md. Integers wrap, and
+    floats are contracted only where ops have the `contract` flag. A program
+    that needs more than the target's GPU has is an error.
+  }];
+  let dependentDialects = ["::mlir::emitc::EmitCDialect",
+                           "::mlir::math::MathDialect"];
+}
+
 #endif // LLMDIALECT_TARGET_PASSES_TD

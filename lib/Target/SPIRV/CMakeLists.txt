@@ -6,7 +6,7 @@ llm_dialect_library(LLMTargetSPIRV
   Metal.cpp
   Patterns.cpp
   Serialize.cpp
-  LINK LLMNumerics)
+  LINK LLMNumerics LLMTarget)
 
 # use_library(<source> <imported target> <definitions>...)
 # Links by path, so that the installed package need not find the library again.

@@ -3,6 +3,7 @@
 #include "Conversion.h"
 #include "LLMDialect/Target/DeviceCode.h"
 #include "LLMDialect/Target/Passes.h"
+#include "LLMDialect/Target/Programs.h"
 #include "mlir/Conversion/ArithToSPIRV/ArithToSPIRV.h"
 #include "mlir/Conversion/GPUToSPIRV/GPUToSPIRV.h"
 #include "mlir/Conversion/MathToSPIRV/MathToSPIRV.h"
@@ -12,8 +13,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h"
-#include "mlir/IR/Threading.h"
-#include "mlir/Interfaces/SideEffectInterfaces.h"
 
 namespace mlir::llm {
 #define GEN_PASS_DEF_CONVERTGPUTOSPIRVPASS
@@ -23,64 +22,28 @@ namespace mlir::llm {
 using namespace mlir;
 using namespace mlir::llm;
 
-static LogicalResult checkMemory(gpu::GPUFuncOp kernel, BlockArgument memory) {
-  auto type = dyn_cast<MemRefType>(memory.getType());
-  if (!type || type.getRank() != 1 || !type.getLayout().isIdentity() ||
-      (memory.getArgNumber() >= kernel.getNumArguments() &&
-       !type.hasStaticShape()))
-    return kernel.emitOpError("must have flat buffers and flat, static "
-                              "workgroup memory, but has ")
-           << memory.getType();
-  if (!ProgramInterface::getStoredType(type))
-    return kernel.emitOpError("has a memory of ")
-           << type.getElementType()
-           << ", which SPIR-V cannot hold; run llm-legalize-dtypes first";
+static LogicalResult checkMemories(gpu::GPUFuncOp kernel) {
+  for (Type argument : kernel.front().getArgumentTypes())
+    if (auto type = dyn_cast<MemRefType>(argument);
+        type && !ProgramInterface::getStoredType(type))
+      return kernel.emitOpError("has a memory of ")
+             << type.getElementType()
+             << ", which SPIR-V cannot hold; run llm-legalize-dtypes first";
   return success();
 }
 
-/// Whether `kernel` is what `program` says.
-static LogicalResult checkSignature(gpu::GPUFuncOp kernel,
-                                    ProgramAttr program) {
-  ArrayRef<bool> writes = program.getWrites();
-  ArrayRef<Type> types = kernel.getArgumentTypes();
-  if (program.getScalars() < 0 ||
-      types.size() != writes.size() + program.getScalars() ||
-      !llvm::all_of(types.take_back(program.getScalars()),
-                    [](Type type) { return type.isSignlessInteger(32); }))
-    return kernel.emitOpError("must take ")
-           << writes.size() << " buffers and then " << program.getScalars()
-           << " i32 scalars, as its 'llm.program' says";
-  if (!kernel.getBody().hasOneBlock() || kernel.getNumPrivateAttributions())
-    return kernel.emitOpError("must have one block and no private memory");
-  for (BlockArgument memory : kernel.getWorkgroupAttributions())
-    if (failed(checkMemory(kernel, memory)))
-      return failure();
-  for (auto [buffer, isWritten] : llvm::zip(kernel.getArguments(), writes)) {
-    if (failed(checkMemory(kernel, buffer)))
-      return failure();
-    for (Operation *user : buffer.getUsers())
-      if (!isWritten && hasEffect<MemoryEffects::Write>(user, Value(buffer)))
-        return user->emitOpError("writes buffer ")
-               << buffer.getArgNumber() << ", which 'llm.program' says is read";
-  }
-  return success();
-}
-
-static LogicalResult checkLimits(spirv::ModuleOp module, ProgramAttr program,
+static LogicalResult checkLimits(gpu::GPUModuleOp source,
+                                 spirv::ModuleOp module, ProgramAttr program,
                                  TargetAttr target) {
   auto check = [&](int64_t needed, int64_t limit, StringRef what) {
-    if (needed > limit)
-      emitError(module.getLoc(), "program '")
-          << *module.getName() << "' needs " << needed << " " << what
-          << ", but device '" << target.getDevice() << "' has " << limit;
-    return needed <= limit;
+    return succeeded(checkLimit(source, target, needed, limit, what));
   };
   GPUAttr gpu = target.getGpu();
   return success(check(program.getThreads(), gpu.getMaxThreads(), "threads") &&
                  check(getSharedBytes(module), gpu.getMaxSharedBytes(),
                        "bytes of workgroup memory") &&
-                 check(4 * getConstantWords(program), gpu.getMaxConstantBytes(),
-                       "bytes of push constants"));
+                 check(getConstantBytes(gpu, program),
+                       gpu.getMaxConstantBytes(), "bytes of push constants"));
 }
 
 /// Upstream's patterns offer such ops beside Vulkan's.
@@ -129,18 +92,11 @@ static LogicalResult convertBody(ProgramInterface &interface) {
   return applyFullConversion(function, target, std::move(patterns));
 }
 
-/// Gives a module that is in no block, or null.
 static OwningOpRef<spirv::ModuleOp> convertProgram(gpu::GPUModuleOp source,
+                                                   gpu::GPUFuncOp kernel,
                                                    ProgramAttr program,
                                                    TargetAttr target) {
-  auto kernel = dyn_cast_if_present<gpu::GPUFuncOp>(
-      llvm::hasSingleElement(*source.getBody()) ? &source.getBody()->front()
-                                                : nullptr);
-  if (!kernel) {
-    source.emitOpError("with an 'llm.program' must hold just one 'gpu.func'");
-    return nullptr;
-  }
-  if (failed(checkSignature(kernel, program)))
+  if (failed(checkMemories(kernel)))
     return nullptr;
 
   OpBuilder b(source.getContext());
@@ -154,7 +110,7 @@ static OwningOpRef<spirv::ModuleOp> convertProgram(gpu::GPUModuleOp source,
   if (failed(convertBody(interface)))
     return nullptr;
   interface.finish();
-  if (failed(checkLimits(*module, program, target)) ||
+  if (failed(checkLimits(source, *module, program, target)) ||
       failed(declareCapabilities(*module, target)))
     return nullptr;
   return module;
@@ -167,28 +123,15 @@ struct ConvertGPUToSPIRV
     FailureOr<TargetAttr> target = getTarget(getOperation());
     if (failed(target))
       return signalPassFailure();
-    if (!target->getGpu()) {
+    if (!target->getGpu() || isOpenCL(target->getGpu())) {
       emitError(getOperation().getLoc(), "device '")
           << target->getDevice() << "' does not run SPIR-V";
       return signalPassFailure();
     }
-
-    LLMDialect::ProgramAttrHelper programs(&getContext());
-    auto sources = llvm::filter_to_vector(
-        getOperation().getOps<gpu::GPUModuleOp>(),
-        [&](Operation *op) { return programs.isAttrPresent(op); });
-    SmallVector<OwningOpRef<spirv::ModuleOp>> modules(sources.size());
-    if (failed(failableParallelForEachN(
-            &getContext(), 0, sources.size(), [&](size_t i) {
-              modules[i] = convertProgram(
-                  sources[i], programs.getAttr(sources[i]), *target);
-              return success(static_cast<bool>(modules[i]));
-            })))
-      return signalPassFailure();
-    for (auto [source, module] : llvm::zip_equal(sources, modules)) {
-      OpBuilder(source).insert(module.release());
-      source.erase();
-    }
+    if (failed(convertPrograms(getOperation(), [&](auto... parts) {
+          return convertProgram(parts..., *target);
+        })))
+      signalPassFailure();
   }
 };
 } // namespace
