@@ -37,10 +37,13 @@ static Expected<json::Object> describeType(Type type, const Twine &owner) {
 static Expected<json::Object> describeWeight(StoredWeightAttr weight) {
   StringRef name = weight.getName();
   auto quantized = dyn_cast<QuantizedType>(weight.getType());
-  Type type = quantized
-                  ? RankedTensorType::get(weight.getShape(),
-                                          PanelLayout(quantized).getFloatType())
-                  : weight.getType();
+  Type type = weight.getType();
+  if (quantized) {
+    SchemeAttr scheme = quantized.getScheme();
+    type = RankedTensorType::get(weight.getShape(),
+                                 scheme.isInteger() ? scheme.getScaleType()
+                                                    : scheme.getElementType());
+  }
   Expected<json::Object> object = describeType(type, "weight '" + name + "'");
   if (!object)
     return object;

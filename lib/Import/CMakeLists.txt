@@ -7,4 +7,6 @@ llm_dialect_library(LLMImport
   Llama.cpp
   ModelBuilder.cpp
   Rope.cpp
+  Storage.cpp
+  WeightLoader.cpp
   LINK LLMIR LLMNumerics LLMSupport)

@@ -2,6 +2,7 @@
 
 #include "Checkpoint.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InterleavedRange.h"
 
@@ -45,9 +46,29 @@ Error Checkpoint::readIndex(StringRef folder) {
   return Error::success();
 }
 
+/// The index of MLC-LLM's shards, which has had two names.
+static std::string findShardIndex(StringRef folder) {
+  std::string current = joinPath(folder, "tensor-cache.json");
+  std::string older = joinPath(folder, "ndarray-cache.json");
+  return !isPresent(current) && isPresent(older) ? older : current;
+}
+
+bool Checkpoint::isMLC(StringRef folder) {
+  return isPresent(joinPath(folder, kMLCConfig)) &&
+         (isPresent(findShardIndex(folder)) ||
+          !isPresent(joinPath(folder, kConfig)));
+}
+
 Expected<Checkpoint> Checkpoint::open(StringRef folder) {
   Checkpoint checkpoint;
   checkpoint.path = joinPath(folder, kSingleFile);
+  if (isMLC(folder)) {
+    checkpoint.configName = kMLCConfig;
+    checkpoint.path = findShardIndex(folder);
+    if (!isPresent(checkpoint.path))
+      return makeFileError(
+          folder, "there is no tensor-cache.json or ndarray-cache.json");
+  }
   if (isPresent(checkpoint.path)) {
     Expected<const TensorFile &> file = checkpoint.openFile(checkpoint.path);
     if (!file)
@@ -75,33 +96,51 @@ Checkpoint Checkpoint::assume(StringRef folder, Type type) {
   return checkpoint;
 }
 
+const TensorFile::Tensor *Checkpoint::lookup(StringRef name) const {
+  const TensorFile *owner = owners.lookup(name);
+  return owner ? &owner->getTensors().at(name) : nullptr;
+}
+
+Error Checkpoint::makeError(StringRef name, const Twine &problem) const {
+  const TensorFile *owner = owners.lookup(name);
+  return makeFileError(owner ? owner->getPath() : StringRef(path),
+                       "tensor '" + name + "' " + problem);
+}
+
 Expected<Checkpoint::Weight> Checkpoint::get(MLIRContext *context,
                                              StringRef name,
-                                             ArrayRef<int64_t> shape) const {
-  if (assumedType)
-    return Weight{path, RankedTensorType::get(shape, assumedType)};
-  const TensorFile *owner = owners.lookup(name);
-  if (!owner)
-    return makeFileError(path, "tensor '" + name + "' is missing");
+                                             ArrayRef<int64_t> shape,
+                                             ArrayRef<StringRef> dtypes) const {
+  if (assumedType) {
+    Type element = dtypes.empty()
+                       ? assumedType
+                       : TensorFile::getElementType(context, dtypes.front());
+    return Weight{path, RankedTensorType::get(shape, element)};
+  }
+  const TensorFile::Tensor *tensor = lookup(name);
+  if (!tensor)
+    return makeError(name, "is missing");
 
-  StringRef file = owner->getPath();
-  const TensorFile::Tensor &tensor = owner->getTensors().at(name);
-  Type element = tensor.getElementType(context);
-  if (!isa_and_present<Float32Type, Float16Type, BFloat16Type>(element))
-    return makeFileError(file, "tensor '" + name + "' is " + tensor.dtype +
-                                   "; expected F32, F16 or BF16");
-  if (ArrayRef(tensor.shape) != shape)
-    return makeFileError(
-        file,
-        llvm::formatv("tensor '{0}' has shape {1}, but config.json implies {2}",
-                      name, llvm::interleaved_array(tensor.shape),
-                      llvm::interleaved_array(shape)));
-  return Weight{file, RankedTensorType::get(shape, element)};
+  static constexpr StringRef kFloats[] = {"F32", "F16", "BF16"};
+  if (dtypes.empty())
+    dtypes = kFloats;
+  if (!llvm::is_contained(dtypes, tensor->dtype))
+    return makeError(name, "is " + tensor->dtype + "; expected " +
+                               llvm::join(dtypes.drop_back(), ", ") +
+                               (dtypes.size() > 1 ? " or " : "") +
+                               dtypes.back());
+  if (ArrayRef(tensor->shape) != shape)
+    return makeError(name,
+                     llvm::formatv("has shape {0}, but {1} implies {2}",
+                                   llvm::interleaved_array(tensor->shape),
+                                   configName, llvm::interleaved_array(shape)));
+  return Weight{owners.at(name)->getPath(),
+                RankedTensorType::get(
+                    shape, TensorFile::getElementType(context, tensor->dtype))};
 }
 
 Expected<bool> Checkpoint::areEqual(StringRef first, StringRef second) const {
-  const TensorFile::Tensor &a = owners.at(first)->getTensors().at(first),
-                           &b = owners.at(second)->getTensors().at(second);
+  const TensorFile::Tensor &a = *lookup(first), &b = *lookup(second);
   if (a.dtype != b.dtype || a.shape != b.shape || a.size != b.size)
     return false;
   std::vector<char> bytesA, bytesB;

@@ -9,7 +9,8 @@
 
 namespace mlir::llm {
 
-/// The safetensors files of a folder: a single one, or shards with an index.
+/// The tensors of a folder: one safetensors file, several with an index, or
+/// MLC-LLM's shards.
 class Checkpoint {
 public:
   struct Weight {
@@ -17,16 +18,27 @@ public:
     RankedTensorType type;
   };
 
+  static constexpr StringLiteral kConfig = "config.json",
+                                 kMLCConfig = "mlc-chat-config.json";
+
+  /// Whether the settings of `folder` are in `kMLCConfig`.
+  static bool isMLC(StringRef folder);
   static llvm::Expected<Checkpoint> open(StringRef folder);
   /// A checkpoint that is not read, but taken to hold whatever is asked for,
-  /// with elements of `type`.
+  /// with floats of `type`.
   static Checkpoint assume(StringRef folder, Type type);
 
   /// Whether a file really holds the tensor `name`.
   bool contains(StringRef name) const { return owners.contains(name); }
-  /// The float tensor `name`, which must have `shape`.
+  /// That tensor, or null.
+  const TensorFile::Tensor *lookup(StringRef name) const;
+  /// The error that the tensor `name` `problem`.
+  llvm::Error makeError(StringRef name, const Twine &problem) const;
+  /// The tensor `name`, which must have `shape` and one of `dtypes`; if there
+  /// are none, a float that ops compute on.
   llvm::Expected<Weight> get(MLIRContext *context, StringRef name,
-                             ArrayRef<int64_t> shape) const;
+                             ArrayRef<int64_t> shape,
+                             ArrayRef<StringRef> dtypes) const;
   /// Whether two tensors that it contains are the same, bit for bit.
   llvm::Expected<bool> areEqual(StringRef first, StringRef second) const;
 
@@ -36,6 +48,7 @@ private:
 
   /// The single file or the index.
   std::string path;
+  StringRef configName = kConfig;
   Type assumedType;
   std::map<std::string, TensorFile> files;
   llvm::StringMap<const TensorFile *> owners;

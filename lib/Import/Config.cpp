@@ -34,6 +34,12 @@ const json::Value *Config::lookup(StringRef key) const {
   return value && !value->getAsNull() ? value : nullptr;
 }
 
+SmallVector<StringRef> Config::getKeys() const {
+  return llvm::map_to_vector(
+      json::sortedElements(object),
+      [](const auto *entry) -> StringRef { return entry->first; });
+}
+
 StringRef Config::pick(ArrayRef<StringRef> keys) const {
   return *llvm::find_if(keys.drop_back(),
                         [&](StringRef key) { return has(key); });
@@ -61,6 +67,20 @@ int64_t Config::getSize(StringRef key, std::optional<int64_t> fallback,
                         std::optional<int64_t> size = value.getAsInteger();
                         return size >= 1 && size <= limit ? size : std::nullopt;
                       });
+}
+
+std::array<int64_t, 2> Config::getSizePair(StringRef key) const {
+  using Pair = std::array<int64_t, 2>;
+  auto parse = [](const json::Value &value) -> std::optional<Pair> {
+    std::vector<int64_t> sizes;
+    json::Path::Root root;
+    if (!json::fromJSON(value, sizes, root) || sizes.size() != 2 ||
+        *llvm::min_element(sizes) < 1 || *llvm::max_element(sizes) > kMaxSize)
+      return std::nullopt;
+    return Pair{sizes[0], sizes[1]};
+  };
+  return get<Pair>(key, std::nullopt, {1, 1},
+                   "two integers from 1 to " + Twine(kMaxSize), parse);
 }
 
 double Config::getNumber(StringRef key, std::optional<double> fallback) const {

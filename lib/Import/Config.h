@@ -34,13 +34,18 @@ public:
   Config(StringRef path, FirstError &errors);
 
   bool has(StringRef key) const { return lookup(key); }
+  bool hasSection(StringRef key) const { return object.getObject(key); }
   bool isEmpty() const { return object.empty(); }
+  /// In alphabetical order.
+  SmallVector<StringRef> getKeys() const;
   /// The first of `keys` that is present, or else the last.
   StringRef pick(ArrayRef<StringRef> keys) const;
 
   /// An integer from 1 to `limit`.
   int64_t getSize(StringRef key, std::optional<int64_t> fallback = {},
                   int64_t limit = kMaxSize) const;
+  /// A list of two such integers.
+  std::array<int64_t, 2> getSizePair(StringRef key) const;
   /// A positive number within the range of f32.
   double getNumber(StringRef key, std::optional<double> fallback = {}) const;
   bool getFlag(StringRef key, bool fallback) const;

@@ -23,8 +23,15 @@ struct Family {
 static constexpr Family kFamilies[] = {{"llama", buildLlama},
                                        {"gpt2", buildGPT2}};
 
-static Type readDtype(MLIRContext *context, const Config &config) {
+/// The type of the floats of a checkpoint whose tensors are not read.
+static Type readDtype(MLIRContext *context, const Config &config,
+                      const Storage &storage) {
   Builder builder(context);
+  // MLC-LLM stores f32 as bf16.
+  if (storage.isMLC)
+    return storage.scheme.contains("f32") || storage.scheme.contains("bf16")
+               ? builder.getBF16Type()
+               : builder.getF16Type();
   const struct {
     StringLiteral name;
     Type type;
@@ -39,6 +46,9 @@ static SmallVector<int64_t> readEndTokens(const Config &config,
                                           StringRef folder, int64_t vocabulary,
                                           FirstError &errors) {
   SetVector<int64_t> tokens(llvm::from_range, config.getTokens("eos_token_id"));
+  if (config.hasSection("conv_template"))
+    tokens.insert_range(
+        config.getSection("conv_template").getTokens("stop_token_ids"));
   std::string path = joinPath(folder, "generation_config.json");
   if (isPresent(path))
     tokens.insert_range(Config(path, errors).getTokens("eos_token_id"));
@@ -73,16 +83,20 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
     return makeFileError(path, "expected a folder that holds config.json");
 
   FirstError errors;
-  Config config(joinPath(folder, "config.json"), errors);
+  bool isMLC = Checkpoint::isMLC(folder);
+  Config config(
+      joinPath(folder, isMLC ? Checkpoint::kMLCConfig : Checkpoint::kConfig),
+      errors);
+  Storage storage =
+      isMLC ? Storage::readMLC(config) : Storage::readHuggingFace(config);
   const Family &family = config.choose("model_type", kFamilies);
-  config.requireDefault("quantization_config", nullptr);
   config.requireDefault("is_causal", true);
   if (errors)
     return errors.get();
   Expected<Checkpoint> checkpoint =
       options.withWeights
           ? Checkpoint::open(folder)
-          : Checkpoint::assume(folder, readDtype(context, config));
+          : Checkpoint::assume(folder, readDtype(context, config, storage));
   if (!checkpoint)
     return checkpoint.takeError();
 
@@ -91,8 +105,8 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   Builder builder(context);
   Location loc = NameLoc::get(builder.getStringAttr(family.name));
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
-  ModelBuilder model(*module, *checkpoint, errors);
-  family.build(config, model);
+  ModelBuilder model(*module, *checkpoint, storage, errors);
+  family.build(isMLC ? config.getSection("model_config") : config, model);
   const ModelShape &shape = model.getShape();
   SmallVector<int64_t> endTokens =
       readEndTokens(config, folder, shape.vocabulary, errors);
@@ -102,12 +116,14 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   if (!maxSeqLen)
     return maxSeqLen.takeError();
 
+  StringRef scheme = model.getQuantization();
   LLMDialect::ModelAttrHelper(context).setAttr(
       model.getFunction(),
-      ModelAttr::get(context, family.name, builder.getStringAttr(folder),
-                     shape.vocabulary, *maxSeqLen, kPageSize,
-                     builder.getDenseI64ArrayAttr(endTokens),
-                     /*quantization=*/{}, /*activations=*/{}));
+      ModelAttr::get(
+          context, family.name, builder.getStringAttr(folder), shape.vocabulary,
+          *maxSeqLen, kPageSize, builder.getDenseI64ArrayAttr(endTokens),
+          scheme.empty() ? StringAttr() : builder.getStringAttr(scheme),
+          /*activations=*/{}));
   if (failed(verify(*module)))
     return makeFileError(path, "the model is not valid in the llm dialect");
   return module;

@@ -21,7 +21,9 @@ void llm::buildLlama(const Config &config, ModelBuilder &model) {
       .kvHeads = kvHeads,
       .headSize = headSize,
       .vocabulary = config.getSize("vocab_size"),
-      .positions = config.getSize("max_position_embeddings", 2048)};
+      .positions = config.getSize(
+          config.pick({"max_position_embeddings", "context_window_size"}),
+          2048)};
   Rope rope = Rope::read(model.getContext(), config, shape);
   ActivationFn activation = readActivation(config, "hidden_act", "silu");
   double epsilon = config.getNumber("rms_norm_eps", 1e-6);
@@ -39,21 +41,21 @@ void llm::buildLlama(const Config &config, ModelBuilder &model) {
     std::string attention = layer + "self_attn.", mlp = layer + "mlp.";
 
     Value h = model.rmsNorm(x, layer + "input_layernorm", epsilon);
-    Value q =
-        model.linear(h, attention + "q_proj", heads * headSize, attentionBias);
-    Value k = model.linear(h, attention + "k_proj", kvHeads * headSize,
-                           attentionBias);
-    Value v = model.linear(h, attention + "v_proj", kvHeads * headSize,
-                           attentionBias);
-    h = model.attention(q, k, v, rope);
+    SmallVector<Value> qkv = model.linears(h, attention,
+                                           {{"q_proj", heads * headSize},
+                                            {"k_proj", kvHeads * headSize},
+                                            {"v_proj", kvHeads * headSize}},
+                                           "qkv_proj", attentionBias);
+    h = model.attention(qkv[0], qkv[1], qkv[2], rope);
     model.keepWantedRows(x, h);
     x = model.add(x,
                   model.linear(h, attention + "o_proj", hidden, attentionBias));
 
     h = model.rmsNorm(x, layer + "post_attention_layernorm", epsilon);
-    Value gate = model.linear(h, mlp + "gate_proj", inner, mlpBias);
-    Value up = model.linear(h, mlp + "up_proj", inner, mlpBias);
-    h = model.map({gate, up},
+    SmallVector<Value> gateUp =
+        model.linears(h, mlp, {{"gate_proj", inner}, {"up_proj", inner}},
+                      "gate_up_proj", mlpBias);
+    h = model.map(gateUp,
                   [&](ArrayRef<Expr> e) { return activation(e[0]) * e[1]; });
     x = model.add(x, model.linear(h, mlp + "down_proj", hidden, mlpBias));
   }

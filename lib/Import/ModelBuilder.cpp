@@ -9,17 +9,21 @@ using namespace mlir;
 using namespace mlir::llm;
 
 static constexpr int64_t kDynamic = ShapedType::kDynamic;
-static constexpr const char *kHeadWeight = "lm_head.weight";
+static constexpr const char *kHead = "lm_head";
+using Role = WeightLoader::Role;
 
 static int64_t getColumns(Value value) {
+  if (auto quantized = dyn_cast<QuantizedType>(value.getType()))
+    return quantized.getColumns();
   return cast<ShapedType>(value.getType()).getShape().back();
 }
 
 ModelBuilder::ModelBuilder(ModuleOp module, const Checkpoint &checkpoint,
-                           FirstError &errors)
+                           Storage storage, FirstError &errors)
     : builder(
           ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody())),
-      checkpoint(checkpoint), errors(errors) {}
+      checkpoint(checkpoint), errors(errors),
+      loader(builder, checkpoint, std::move(storage), errors) {}
 
 std::string ModelBuilder::findPrefix(StringRef prefix, StringRef name) const {
   return checkpoint.contains((name + ".weight").str()) ? "" : prefix.str();
@@ -35,13 +39,6 @@ RankedTensorType ModelBuilder::getMatrixType(int64_t columns) {
 
 Value ModelBuilder::empty(int64_t columns) {
   return tensor::EmptyOp::create(builder, getMatrixType(columns), rows);
-}
-
-Value ModelBuilder::weight(const std::string &name, ArrayRef<int64_t> sizes) {
-  Checkpoint::Weight found{"",
-                           RankedTensorType::get(sizes, builder.getF32Type())};
-  errors.report(checkpoint.get(getContext(), name, sizes).moveInto(found));
-  return WeightOp::create(builder, found.type, found.file, name);
 }
 
 EmbeddingOp ModelBuilder::gather(Value table, Argument ids) {
@@ -73,17 +70,17 @@ Value ModelBuilder::begin(const ModelShape &modelShape,
 
   // As in transformers, a tied pair may be stored under either name, and a head
   // that is stored with other values is not tied after all.
-  std::string name = embedding + ".weight";
-  if (tied && checkpoint.contains(kHeadWeight)) {
-    if (checkpoint.contains(name))
-      errors.report(checkpoint.areEqual(name, kHeadWeight).moveInto(tied));
+  std::string name = embedding, head = kHead + std::string(".weight");
+  if (tied && checkpoint.contains(head)) {
+    if (checkpoint.contains(name + ".weight"))
+      errors.report(checkpoint.areEqual(name + ".weight", head).moveInto(tied));
     else
-      name = kHeadWeight;
+      name = kHead;
   }
 
   setScope("embedding");
   rows = tensor::DimOp::create(builder, function.getArgument(Tokens), 0);
-  Value table = weight(name, {shape.vocabulary, shape.hidden});
+  Value table = matrix(name, shape.vocabulary, shape.hidden, Role::Embedding);
   if (tied)
     tiedHead = table;
   return gather(table, Tokens);
@@ -98,7 +95,7 @@ void ModelBuilder::finish(Value hidden) {
   setScope("head");
   Value table = tiedHead
                     ? tiedHead
-                    : weight(kHeadWeight, {shape.vocabulary, shape.hidden});
+                    : matrix(kHead, shape.vocabulary, shape.hidden, Role::Head);
   SmallVector<Value> results{matmul(hidden, table, /*transposed=*/true)};
   results.append(caches);
   func::ReturnOp::create(builder, results);
@@ -128,6 +125,9 @@ Value ModelBuilder::layerNorm(Value input, const std::string &name,
 }
 
 Value ModelBuilder::matmul(Value input, Value weight, bool transposed) {
+  if (auto type = dyn_cast<QuantizedType>(weight.getType()))
+    return QuantizedMatmulOp::create(builder, getMatrixType(type.getRows()),
+                                     input, weight, Activations::F32);
   Value zero = arith::ConstantOp::create(builder, builder.getF32FloatAttr(0));
   Value result =
       empty(cast<ShapedType>(weight.getType()).getDimSize(transposed ? 0 : 1));
@@ -145,29 +145,48 @@ Value ModelBuilder::matmul(Value input, Value weight, bool transposed) {
 Value ModelBuilder::linear(Value input, const std::string &name,
                            int64_t outputs, bool hasBias) {
   Value result =
-      matmul(input, weight(name + ".weight", {outputs, getColumns(input)}),
+      matmul(input, matrix(name, outputs, getColumns(input), Role::Projection),
              /*transposed=*/true);
   return hasBias ? add(result, weight(name + ".bias", outputs)) : result;
 }
 
+SmallVector<Value>
+ModelBuilder::linears(Value input, const std::string &prefix,
+                      ArrayRef<std::pair<const char *, int64_t>> parts,
+                      const char *fusedName, bool hasBias) {
+  SmallVector<Value> results;
+  if (!loader.getStorage().isMLC) {
+    for (auto [name, outputs] : parts)
+      results.push_back(linear(input, prefix + name, outputs, hasBias));
+    return results;
+  }
+
+  std::string name = prefix + fusedName;
+  int64_t total = llvm::sum_of(llvm::make_second_range(parts), int64_t{0});
+  StoredMatrix whole =
+      loader.loadMatrix(name, total, getColumns(input), Role::Projection);
+  Value bias = hasBias ? weight(name + ".bias", total) : Value();
+  int64_t first = 0;
+  for (int64_t outputs : llvm::make_second_range(parts)) {
+    Value result =
+        matmul(input, loader.assemble(loader.sliceRows(whole, first, outputs)),
+               /*transposed=*/true);
+    results.push_back(bias ? add(result, loader.slice(bias, 0, first, outputs))
+                           : result);
+    first += outputs;
+  }
+  return results;
+}
+
 SmallVector<Value> ModelBuilder::conv1d(Value input, const std::string &name,
                                         int64_t outputs, int64_t parts) {
-  Value matrix = weight(name + ".weight", {getColumns(input), parts * outputs});
+  Value whole = weight(name + ".weight", {getColumns(input), parts * outputs});
   Value bias = weight(name + ".bias", parts * outputs);
-  auto getPart = [&](Value whole, int64_t part) {
-    SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(
-                                  builder, builder.getLoc(), whole),
-                              offsets(sizes.size(), builder.getIndexAttr(0)),
-                              strides(sizes.size(), builder.getIndexAttr(1));
-    offsets.back() = builder.getIndexAttr(part * outputs);
-    sizes.back() = builder.getIndexAttr(outputs);
-    return builder.createOrFold<tensor::ExtractSliceOp>(whole, offsets, sizes,
-                                                        strides);
-  };
   SmallVector<Value> results;
-  for (int64_t part = 0; part < parts; ++part) {
-    Value product = matmul(input, getPart(matrix, part), /*transposed=*/false);
-    results.push_back(add(product, getPart(bias, part)));
+  for (int64_t first = 0; first < parts * outputs; first += outputs) {
+    Value product = matmul(input, loader.slice(whole, 1, first, outputs),
+                           /*transposed=*/false);
+    results.push_back(add(product, loader.slice(bias, 0, first, outputs)));
   }
   return results;
 }

@@ -3,10 +3,8 @@
 #ifndef LLMDIALECT_LIB_IMPORT_MODELBUILDER_H
 #define LLMDIALECT_LIB_IMPORT_MODELBUILDER_H
 
-#include "Checkpoint.h"
-#include "Config.h"
-#include "LLMDialect/IR/LLMDialect.h"
 #include "LLMDialect/Numerics/Expr.h"
+#include "WeightLoader.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::llm {
@@ -37,7 +35,7 @@ ActivationFn readActivation(const Config &config, StringRef key,
 /// `name.bias`.
 class ModelBuilder {
 public:
-  ModelBuilder(ModuleOp module, const Checkpoint &checkpoint,
+  ModelBuilder(ModuleOp module, const Checkpoint &checkpoint, Storage storage,
                FirstError &errors);
 
   MLIRContext *getContext() const { return builder.getContext(); }
@@ -60,6 +58,11 @@ public:
   /// A projection whose weight is `[outputs, inputs]`.
   Value linear(Value input, const std::string &name, int64_t outputs,
                bool hasBias);
+  /// Several such projections of one input, by name and outputs. MLC-LLM stores
+  /// them one above another, as `fusedName`. All names follow `prefix`.
+  SmallVector<Value> linears(Value input, const std::string &prefix,
+                             ArrayRef<std::pair<const char *, int64_t>> parts,
+                             const char *fusedName, bool hasBias);
   /// `parts` projections with biases, stored side by side as one
   /// `[inputs, parts * outputs]` weight.
   SmallVector<Value> conv1d(Value input, const std::string &name,
@@ -76,6 +79,8 @@ public:
   Value add(Value lhs, Value rhs);
 
   const ModelShape &getShape() const { return shape; }
+  /// The scheme that the checkpoint came with, or empty.
+  StringRef getQuantization() const { return loader.getStorage().scheme; }
   func::FuncOp getFunction() const { return function; }
 
 private:
@@ -84,7 +89,14 @@ private:
   void setScope(const Twine &name);
   RankedTensorType getMatrixType(int64_t columns);
   Value empty(int64_t columns);
-  Value weight(const std::string &name, ArrayRef<int64_t> sizes);
+  Value weight(const std::string &name, ArrayRef<int64_t> sizes) {
+    return loader.loadTensor(name, sizes);
+  }
+  /// A float tensor, or a `!llm.quantized`.
+  Value matrix(const std::string &name, int64_t outputs, int64_t inputs,
+               WeightLoader::Role role) {
+    return loader.assemble(loader.loadMatrix(name, outputs, inputs, role));
+  }
   EmbeddingOp gather(Value table, Argument ids);
   Value matmul(Value input, Value weight, bool transposed);
   Value splitHeads(Value matrix);
@@ -92,6 +104,7 @@ private:
   ImplicitLocOpBuilder builder;
   const Checkpoint &checkpoint;
   FirstError &errors;
+  WeightLoader loader;
   ModelShape shape{};
   func::FuncOp function;
   /// The number of rows in an activation.

@@ -49,8 +49,8 @@ Rope Rope::read(MLIRContext *context, const Config &config,
                                       : "rope_scaling");
   auto scale =
       rope.choose(rope.pick({"rope_type", "type"}), kKinds, "default").scale;
-  float base =
-      rope.getNumber("rope_theta", config.getNumber("rope_theta", 10000));
+  StringRef baseKey = config.pick({"rope_theta", "position_embedding_base"});
+  float base = rope.getNumber("rope_theta", config.getNumber(baseKey, 10000));
   config.requireDefault("rope_interleaved", false);
   config.requireDefault("partial_rotary_factor", 1.0);
   rope.requireDefault("partial_rotary_factor", 1.0);

@@ -49,7 +49,7 @@ static const Dtype *lookupDtype(StringRef name) {
   return nullptr;
 }
 
-Type TensorFile::Tensor::getElementType(MLIRContext *context) const {
+Type TensorFile::getElementType(MLIRContext *context, StringRef dtype) {
   const Dtype *known = lookupDtype(dtype);
   return known ? known->getType(Builder(context)) : Type();
 }
@@ -232,7 +232,8 @@ TensorFile::get(StringRef name, RankedTensorType type) const {
   if (found == tensors.end())
     return makeFileError(path, "there is no tensor '" + name + "'");
   const Tensor &tensor = found->second;
-  if (tensor.getElementType(type.getContext()) != type.getElementType() ||
+  if (getElementType(type.getContext(), tensor.dtype) !=
+          type.getElementType() ||
       ArrayRef(tensor.shape) != type.getShape())
     return makeFileError(
         path, formatv("tensor '{0}' is {1} {2}, but {3} is expected", name,

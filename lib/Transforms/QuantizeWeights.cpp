@@ -123,14 +123,16 @@ void llm::rewriteAsQuantizedMatmul(RewriterBase &rewriter, linalg::MatmulOp op,
   rewriter.replaceOp(op, result);
 }
 
+static Value skipViews(Value value) {
+  while (value.getDefiningOp() && isWeightView(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
 /// Whether `value` is a view of data that is known when compiling.
 static bool isWeight(Value value) {
-  while (Operation *op = value.getDefiningOp()) {
-    if (!isWeightView(op))
-      return isa<WeightOp, arith::ConstantOp>(op);
-    value = op->getOperand(0);
-  }
-  return false;
+  return isa_and_present<WeightOp, arith::ConstantOp>(
+      skipViews(value).getDefiningOp());
 }
 
 /// Whether `op` computes a model's logits, or shares an embedding's table.
@@ -141,7 +143,8 @@ static bool isHead(linalg::MatmulOp op) {
                LLMDialect::ModelAttrHelper::getNameStr());
   };
   return llvm::any_of(op->getUsers(), returnsLogits) ||
-         llvm::any_of(op.getInputs()[1].getUsers(), llvm::IsaPred<EmbeddingOp>);
+         llvm::any_of(skipViews(op.getInputs()[1]).getUsers(),
+                      llvm::IsaPred<EmbeddingOp>);
 }
 
 static void retypeCaches(Operation *root, Type elementType) {

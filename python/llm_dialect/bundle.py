@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from llm_dialect import native
+from llm_dialect.checkpoint import is_checkpoint
 from llm_dialect.support import Error, read_object
 
 FORMAT_VERSION = 1
@@ -28,7 +29,7 @@ class Sampling:
 
 def is_bundle(folder: Path) -> bool:
     # A checkpoint may have a manifest.json of its own.
-    return (folder / "manifest.json").is_file() and not (folder / "config.json").exists()
+    return (folder / "manifest.json").is_file() and not is_checkpoint(folder)
 
 
 class Bundle:

@@ -20,7 +20,7 @@ KV_DTYPES = ["f16", "f32"]
 class Options:
     """How to compile. `None` leaves the choice to the compiler."""
 
-    quantization: str = "q4"
+    quantization: str | None = None
     target: str = "host"
     cpu: str | None = None
     device: str = "cpu"
@@ -65,7 +65,8 @@ def compile_checkpoint(checkpoint: Path, bundle: Path, options: Options) -> None
     """Replaces `bundle` only once the new one is complete."""
     from tqdm import tqdm
 
-    note(f"Compiling for {options.target} ({options.device}) with {options.quantization}")
+    scheme = f" with {options.quantization}" if options.quantization else ""
+    note(f"Compiling for {options.target} ({options.device}){scheme}")
     weights = ["--no-weights"] if options.no_weights else []
     length = [] if options.max_seq_len is None else [f"--max-seq-len={options.max_seq_len}"]
     source = str(checkpoint.absolute())

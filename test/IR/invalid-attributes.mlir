@@ -68,3 +68,19 @@ func.func private @f() attributes {llm.keep_float}
 
 // expected-error @below {{weight "w" of type 'tensor<4xf32>' cannot be made from 'f16'}}
 #w = #llm.stored_weight<name = "w", type = tensor<4xf32>, source = dense<0.0> : tensor<4xf16>>
+
+// -----
+
+#parts = #llm.parts<codes = dense<0> : tensor<4x64xi8>, scales = dense<1.0> : tensor<4x1xf16>, block = [1, 32]>
+// expected-error @below {{weight "w" needs a #llm.file_view or a constant of its shape}}
+#w = #llm.stored_weight<name = "w", type = !llm.quantized<4x64, q8_0>, source = #parts>
+
+// -----
+
+// expected-error @below {{the rule unscaled needs f8E4M3FN or f8E5M2 codes and no zero point}}
+#s = #llm.scheme<element = i8, group = 32, scale = f16, rule = unscaled>
+
+// -----
+
+// expected-error @below {{the rule tensor_max needs f32 scales}}
+#s = #llm.scheme<element = f8E4M3FN, group = 32, scale = f16, rule = tensor_max>

@@ -133,3 +133,51 @@ func.func @f(%x: tensor<4xf32>) {
   %0 = llm.dispatch @f(%x : tensor<4xf32>) outs(%x : tensor<4xf32>)
   return
 }
+
+// -----
+
+func.func @f(%codes: tensor<4x200xf8E5M2>, %scales: tensor<f32>) {
+  // expected-error @below {{from codes of 'f8E5M2'}}
+  %0 = llm.assemble %codes, %scales block = [4, 200] : tensor<4x200xf8E5M2>, tensor<f32> -> !llm.quantized<4x200, e4m3_e4m3_f16>
+  return
+}
+
+// -----
+
+func.func @f(%codes: tensor<4x200xi8>, %scales: tensor<f32>) {
+  // expected-error @below {{from codes of 'i8'}}
+  %0 = llm.assemble %codes, %scales block = [4, 200] : tensor<4x200xi8>, tensor<f32> -> !llm.quantized<4x200, q0f16>
+  return
+}
+
+// -----
+
+func.func @f(%codes: tensor<4x200xi8>, %scales: tensor<f32>) {
+  // expected-error @below {{needs a block of two positive sizes}}
+  %0 = llm.assemble %codes, %scales block = [4, 0] : tensor<4x200xi8>, tensor<f32> -> !llm.quantized<4x200, q4_0>
+  return
+}
+
+// -----
+
+func.func @f(%codes: tensor<4x200xi8>, %scales: tensor<1x4xf32>) {
+  // expected-error @below {{needs blocks of whole groups of 128, but they have 64 columns}}
+  %0 = llm.assemble %codes, %scales block = [4, 64] : tensor<4x200xi8>, tensor<1x4xf32> -> !llm.quantized<4x200, e4m3_e4m3_f16>
+  return
+}
+
+// -----
+
+func.func @f(%codes: tensor<4x200xi8>, %scales: tensor<4xf32>) {
+  // expected-error @below {{needs scales of type 'tensor<4x2xf32>'}}
+  %0 = llm.assemble %codes, %scales block = [1, 128] : tensor<4x200xi8>, tensor<4xf32> -> !llm.quantized<4x200, e4m3_e4m3_f16>
+  return
+}
+
+// -----
+
+func.func @f(%codes: tensor<4x25xi32>, %scales: tensor<4x7xf16>) {
+  // expected-error @below {{28}}
+  %0 = llm.assemble %codes, %scales block = [1, 32] : tensor<4x25xi32>, tensor<4x7xf16> -> !llm.quantized<4x200, q4f16_1>
+  return
+}

@@ -41,6 +41,20 @@ func.func @constants() -> (!llm.quantized<1x2, q8_0>, tensor<2x2xf32>) {
 
 // -----
 
+//      CHECK: llm.weights = [#llm.stored_weight<name = "w", type = !llm.quantized<4x8, e4m3_e4m3_f16>,
+// CHECK-SAME:   #llm.parts<codes = {{.*}} offset = 32, strides = [8, 1]>, scales = {{.*}} strides = [1, 0]>, block = [1, 8]>>]
+//      CHECK: func @parts(%[[Q:.*]]: !llm.quantized<4x8, e4m3_e4m3_f16> {llm.weight_index = 0 : i64})
+// CHECK-NEXT:   return %[[Q]]
+func.func @parts() -> !llm.quantized<4x8, e4m3_e4m3_f16> {
+  %w = llm.weight "/m.safetensors" "w" : tensor<8x8xf8E4M3FN>
+  %codes = tensor.extract_slice %w[4, 0] [4, 8] [1, 1] : tensor<8x8xf8E4M3FN> to tensor<4x8xf8E4M3FN>
+  %scales = llm.weight "/m.safetensors" "s" : tensor<4xbf16>
+  %q = llm.assemble %codes, %scales block = [1, 8] : tensor<4x8xf8E4M3FN>, tensor<4xbf16> -> !llm.quantized<4x8, e4m3_e4m3_f16>
+  return %q : !llm.quantized<4x8, e4m3_e4m3_f16>
+}
+
+// -----
+
 //      CHECK: func @dynamic_slice(%{{.*}}: index, %[[W:.*]]: tensor<8xf32> {llm.weight_index = 0 : i64})
 // CHECK-NEXT:   tensor.extract_slice %[[W]]
 func.func @dynamic_slice(%i: index) -> tensor<2xf32> {

@@ -1,6 +1,7 @@
 // RUN: llm-opt %s --llm-quantize-weights=scheme=q4_0 --verify-diagnostics | FileCheck %s
 // RUN: llm-opt %s --llm-quantize-weights='scheme=q8_0 activations=int8 kv-dtype=f16' | FileCheck %s --check-prefix=EXPLICIT
 // RUN: llm-opt %s --llm-quantize-weights=scheme=q0f32 | FileCheck %s --check-prefix=FLOAT
+// RUN: llm-opt %s --llm-quantize-weights=scheme=e4m3_e4m3_f16 | FileCheck %s --check-prefix=FP8
 
 // RUN: not llm-opt %s --llm-quantize-weights=scheme=q5 2>&1 | FileCheck %s --check-prefix=SCHEME
 // SCHEME: unknown quantization scheme 'q5'; the schemes are {{.*}}q8_0
@@ -18,6 +19,8 @@
 //  CHECK-NEXT:   %[[X:.*]] = llm.embedding %[[Q]],
 //  CHECK-NEXT:   %[[Y:.*]] = llm.quantized_matmul %[[X]], %[[Q]] activations = int8
 //  CHECK-NEXT:   return %[[Y]]
+//   FP8-LABEL: func @tied
+//         FP8:   llm.quantized_matmul {{.*}} !llm.quantized<48x64, q0f16>
 func.func @tied(%ids: tensor<3xi32>) -> tensor<3x48xf32> {
   %w = llm.weight "/m.safetensors" "table" : tensor<48x64xbf16>
   %x = llm.embedding %w, %ids : tensor<48x64xbf16>, tensor<3xi32> -> tensor<3x64xf32>
@@ -32,6 +35,8 @@ func.func @tied(%ids: tensor<3xi32>) -> tensor<3x48xf32> {
 //       CHECK:   linalg.transpose
 //       CHECK:   %[[Y:.*]] = llm.quantized_matmul
 //       CHECK:   linalg.add ins(%[[Y]], %arg1
+//   FP8-LABEL: func @accumulates
+//         FP8:   llm.quantized_matmul %arg0, %{{.}} : {{.*}} e4m3_e4m3_f16>
 func.func @accumulates(%x: tensor<?x64xf32>, %initial: tensor<?x8xf32>) -> tensor<?x8xf32> {
   %w = arith.constant dense<0.5> : tensor<64x8xf32>
   %y = linalg.matmul ins(%x, %w : tensor<?x64xf32>, tensor<64x8xf32>) outs(%initial : tensor<?x8xf32>) -> tensor<?x8xf32>

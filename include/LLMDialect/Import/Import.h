@@ -16,8 +16,9 @@ struct ImportOptions {
   bool withWeights = true;
 };
 
-/// Describes the Hugging Face checkpoint in `folder` as a module whose function
-/// `forward` has the signature in docs/bundle.md. Weights stay in their files.
+/// Describes the Hugging Face or MLC-LLM checkpoint in `folder` as a module
+/// whose function `forward` has the signature in docs/bundle.md. Weights stay
+/// in their files.
 llvm::Expected<OwningOpRef<ModuleOp>> importModel(MLIRContext *context,
                                                   StringRef folder,
                                                   const ImportOptions &options);

@@ -16,9 +16,6 @@ namespace mlir::llm {
 class TensorFile {
 public:
   struct Tensor {
-    /// The element type, or null if `dtype` is not supported.
-    Type getElementType(MLIRContext *context) const;
-
     /// As safetensors spell it.
     std::string dtype;
     SmallVector<int64_t, 4> shape;
@@ -28,6 +25,8 @@ public:
   };
 
   static llvm::Expected<TensorFile> open(StringRef path);
+  /// The type of a `dtype`, or null if it is not supported.
+  static Type getElementType(MLIRContext *context, StringRef dtype);
 
   StringRef getPath() const { return path; }
   const llvm::StringMap<Tensor> &getTensors() const { return tensors; }

@@ -135,8 +135,9 @@ void llm::scheduleAssemble(KernelBuilder &b, AssembleOp op) {
         b.loop(0, count, 1, [&](Expr i) {
           (stored + i * kRows + lane).store((from + i).load());
         });
+        Exprs indices{row / op.getBlock()[0], first / op.getBlock()[1]};
         Pointer scale =
-            scales.at({row / op.getBlock()[0], first / op.getBlock()[1]});
+            scales.at(ArrayRef(indices).take_front(scales.sizes.size()));
         (rowScales + lane).store(saturate(scale.load(), scheme.getScaleType()));
       });
 
