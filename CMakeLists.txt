@@ -26,7 +26,7 @@ include(cmake/LLMDialectBuild.cmake)
 
 add_subdirectory(include/LLMDialect)
 add_subdirectory(lib)
-foreach(folder runtime tools/llm-opt tools/llm-translate test)
+foreach(folder runtime tools/llm-opt tools/llm-translate test bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -159,7 +159,7 @@ public:
       Pointer next = to + word * (4 * kRows * 4);
       for (Expr pairs : loadPairs(b, block, word)) {
         for (int64_t member : {0, 1}) {
-          next.storeBytes(takeMember(pairs, member) * scales);
+          next.storeBytes(takeMember(pairs.toF32(), member) * scales);
           next = next + kRows * 4;
         }
       }
@@ -170,23 +170,38 @@ public:
                    Pointer sums) const override {
     // On Arm one sum is eight registers already.
     int64_t chains = isArm ? 1 : 2;
+    // Some words at a time pass through memory as f16s. On x86, widening from
+    // there is twice as fast as from the halves of a register.
+    int64_t run = isArm ? 1 : std::gcd(layout.getWords(), 8);
+    Pointer staged = b.allocateLocal(b.getF16Type(), run * 2 * kPairLanes);
+    auto addRun = [&](Pointer words, Pointer inputs, const Exprs &initial) {
+      b.loop(0, run, 1, [&](Expr word) {
+        prefetchAhead(words + word * kWordBytes, kWordBytes);
+        for (auto [half, pairs] : llvm::enumerate(loadPairs(b, words, word)))
+          (staged + (word * 2 + half) * kPairLanes).store(pairs);
+      });
+      return b.loop(0, run, 1, initial, [&](Expr word, Exprs partial) {
+        for (int64_t half : {0, 1}) {
+          Expr &sum = partial[half % chains];
+          Expr pair = word * 2 + half;
+          Expr two = (inputs + pair * 8).loadAs(b.getF32Type(), 2);
+          sum = multiplyAdd(
+              shuffle(two, kPairLanes, [](int64_t lane) { return lane % 2; }),
+              (staged + pair * kPairLanes).load(kPairLanes).toF32(), sum);
+        }
+        return partial;
+      });
+    };
+
     auto addBlock = [&](Expr group, Exprs total) -> Exprs {
       Pointer block = panel + group * layout.getBlockBytes();
       Pointer inputs = tile + group * getActivationBytes();
-      auto addWord = [&](Expr word, Exprs partial) {
-        prefetchAhead(block + word * kWordBytes, kWordBytes);
-        for (auto [half, pairs] : llvm::enumerate(loadPairs(b, block, word))) {
-          Expr two = (inputs + word * 16 + half * 8).loadAs(b.getF32Type(), 2);
-          Expr repeated =
-              shuffle(two, 2 * kRows, [](int64_t lane) { return lane % 2; });
-          Expr &sum = partial[half % partial.size()];
-          sum = multiplyAdd(repeated, pairs, sum);
-        }
-        return partial;
-      };
-      Exprs partial =
-          b.unrolledLoop(0, b.index(layout.getWords()), 1,
-                         Exprs(chains, b.splat(0, 2 * kRows)), addWord);
+      Exprs partial = b.loop(0, layout.getWords(), run,
+                             Exprs(chains, b.splat(0, kPairLanes)),
+                             [&](Expr word, const Exprs &partial) {
+                               return addRun(block + word * kWordBytes,
+                                             inputs + word * 16, partial);
+                             });
       prefetchAhead(block + layout.getScaleOffset(), kWordBytes);
       Expr pairs = chains == 1 ? partial[0] : partial[0] + partial[1];
       return {multiplyAdd(takeMember(pairs, 0) + takeMember(pairs, 1),
@@ -197,7 +212,7 @@ public:
   }
 
 private:
-  static constexpr int64_t kWordBytes = kRows * 4;
+  static constexpr int64_t kWordBytes = kRows * 4, kPairLanes = 2 * kRows;
 
   static Expr shuffle(Expr vector, int64_t lanes,
                       function_ref<int64_t(int64_t)> getSource) {
@@ -221,15 +236,15 @@ private:
     return loadFloats(block) * (isE4M3() ? 256 : 1);
   }
 
-  /// Codes 0 and 2, and codes 1 and 3, of each row's `word`.
+  /// Codes 0 and 2, and codes 1 and 3, of each row's `word`, as f16s.
   Exprs loadPairs(KernelBuilder &b, Pointer block, Expr word) const {
-    auto widen = [&](Expr high) {
+    auto toF16 = [&](Expr high) {
       if (isE4M3())
         high = high.apply<arith::ShRSIOp>(Value(high.like(1))) & ~0x4000;
-      return high.bitcast(b.getF16Type()).toF32();
+      return high.bitcast(b.getF16Type());
     };
-    Expr lanes = (block + word * kWordBytes).loadAs(b.getI16Type(), 2 * kRows);
-    return {widen(lanes << 8), widen(lanes & ~0xFF)};
+    Expr lanes = (block + word * kWordBytes).loadAs(b.getI16Type(), kPairLanes);
+    return {toF16(lanes << 8), toF16(lanes & ~0xFF)};
   }
 };
 } // namespace
