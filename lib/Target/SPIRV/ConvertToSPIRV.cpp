@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVDialect.h"
 #include "mlir/Dialect/SPIRV/Transforms/SPIRVConversion.h"
+#include "mlir/IR/Matchers.h"
 
 namespace mlir::llm {
 #define GEN_PASS_DEF_CONVERTGPUTOSPIRVPASS
@@ -92,6 +93,24 @@ static LogicalResult convertBody(ProgramInterface &interface) {
   return applyFullConversion(function, target, std::move(patterns));
 }
 
+/// A device that only stores a narrow integer cannot have constants of it.
+static void widenStoredConstants(spirv::FuncOp function) {
+  function.walk([](spirv::StoreOp store) {
+    Type type = store.getValue().getType();
+    APInt number;
+    if (!(type.isInteger(8) || type.isInteger(16)) ||
+        !matchPattern(store.getValue(), m_ConstantInt(&number)))
+      return;
+    ImplicitLocOpBuilder b(store.getLoc(), store);
+    Operation *narrow = store.getValue().getDefiningOp();
+    Value word = spirv::ConstantOp::create(
+        b, b.getI32Type(), b.getIntegerAttr(b.getI32Type(), number.sext(32)));
+    store.getValueMutable().assign(spirv::SConvertOp::create(b, type, word));
+    if (narrow->use_empty())
+      narrow->erase();
+  });
+}
+
 static OwningOpRef<spirv::ModuleOp> convertProgram(gpu::GPUModuleOp source,
                                                    gpu::GPUFuncOp kernel,
                                                    ProgramAttr program,
@@ -109,6 +128,7 @@ static OwningOpRef<spirv::ModuleOp> convertProgram(gpu::GPUModuleOp source,
     module->setMemoryModel(spirv::MemoryModel::Vulkan);
   if (failed(convertBody(interface)))
     return nullptr;
+  widenStoredConstants(interface.getFunction());
   interface.finish();
   if (failed(checkLimits(source, *module, program, target)) ||
       failed(declareCapabilities(*module, target)))

@@ -2,6 +2,7 @@
 
 #include "Conversion.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -207,6 +208,11 @@ static Operation *emit(Emitter &b, arith::RemSIOp,
   return spirv::ISubOp::create(b, lhs, spirv::IMulOp::create(b, quotient, rhs));
 }
 
+static Operation *emit(Emitter &b, math::CtPopOp,
+                       math::CtPopOp::Adaptor adaptor) {
+  return spirv::BitCountOp::create(b, adaptor.getOperand());
+}
+
 /// Before SPIR-V 1.4, vectors are selected only by vectors.
 static Operation *emit(Emitter &b, arith::SelectOp,
                        arith::SelectOp::Adaptor adaptor) {
@@ -332,7 +338,7 @@ void llm::populateProgramPatterns(const TypeConverter &converter,
                Convert<arith::SelectOp>, Convert<arith::SubFOp>,
                Convert<gpu::BarrierOp>, Convert<gpu::ShuffleOp>,
                Convert<gpu::SubgroupMmaLoadMatrixOp>,
-               Convert<gpu::SubgroupMmaStoreMatrixOp>,
+               Convert<gpu::SubgroupMmaStoreMatrixOp>, Convert<math::CtPopOp>,
                Convert<memref::AtomicRMWOp>, Convert<memref::LoadOp>,
                Convert<memref::StoreOp>, Convert<vector::LoadOp>>(
       converter, patterns.getContext(), interface);

@@ -147,6 +147,15 @@ static Expr expandScalar(ImplicitLocOpBuilder &b, Operation *op) {
   return {};
 }
 
+/// For a shift by zero, upstream shifts a half by 32, which is poison.
+static Expr guardShift(ImplicitLocOpBuilder &b, Operation *op) {
+  if (!isa<arith::ShLIOp, arith::ShRUIOp>(op))
+    return {};
+  Expr shifted(b, b.clone(*op)->getResult(0));
+  return select(equal(Expr(b, op->getOperand(1)), 0),
+                Expr(b, op->getOperand(0)), shifted);
+}
+
 /// Unlike `vector.from_elements`, insertions stay valid on pairs.
 static Expr expandFromElements(ImplicitLocOpBuilder &b, Operation *op) {
   if (!isa<vector::FromElementsOp>(op))
@@ -203,6 +212,7 @@ LogicalResult legalize::emulateWideIntegers(const Scope &scope) {
   arith::populateCeilFloorDivExpandOpsPatterns(divisions);
   scope.applyPatterns(isWide, std::move(divisions));
   scope.expand(isWide, expandScalar);
+  scope.expand(isWide, guardShift);
   scope.applyPatterns(isWide, RewritePatternSet(context));
   scope.expand(isWide, expandFromElements);
 
