@@ -200,3 +200,35 @@ Expr llm::computePower(Expr base, Expr exponent) {
   result = select(isWhole(exponent), ifWhole, ifFraction);
   return select(equal(exponent, 0) | equal(base, 1), 1, result);
 }
+
+//===----------------------------------------------------------------------===//
+// Bit counts
+//===----------------------------------------------------------------------===//
+
+static Expr countOnesOfWord(Expr word) {
+  Expr pairs = word - ((word >> 1) & 0x55555555);
+  Expr lowPairs = pairs & 0x33333333;
+  Expr nibbles = lowPairs + ((pairs >> 2) & 0x33333333);
+  Expr bytes = (nibbles + (nibbles >> 4)) & 0x0F0F0F0F;
+  return (bytes * 0x01010101) >> 24;
+}
+
+Expr llm::countOnes(Expr x) {
+  Type type = x.getElementType(), i32 = x.getBuilder().getI32Type();
+  if (!type.isInteger(64))
+    return countOnesOfWord(x.zeroExtend(i32)).to(type);
+  Expr low = countOnesOfWord(x.to(i32));
+  return (low + countOnesOfWord((x >> 32).to(i32))).to(type);
+}
+
+Expr llm::countLeadingZeros(Expr x) {
+  unsigned width = x.getElementType().getIntOrFloatBitWidth();
+  for (unsigned shift = 1; shift < width; shift *= 2)
+    x = x | (x >> shift);
+  return countOnes(x ^ -1);
+}
+
+Expr llm::countTrailingZeros(Expr x) {
+  Expr below = x - 1;
+  return countOnes(below & (x ^ -1));
+}

@@ -13,6 +13,7 @@ from oracles import relative_l2
 from test_inline_math import mapping
 
 BASELINE = "vulkan:baseline"
+STORAGE_ONLY = "vulkan:-f16:-i8:-i16"
 SPIRV_TOOLS = harness.CACHE / "spirv-tools" / "bin"
 BODIES = {
     "sin": "%r = math.sin %a : f32",
@@ -39,7 +40,9 @@ def functions(tmp_path_factory):
     source.append(mapping("loop", LOOP, "i32", "i32", arity=2))
     source.append(mapping("remainder", "%r = arith.remsi %a, %b : i32", "i32", "i32", arity=2))
     folder = tmp_path_factory.mktemp("functions") / "b"
-    return harness.compile_mlir("".join(source), folder, device=BASELINE)
+    bundle = harness.compile_mlir("".join(source), folder, device=BASELINE)
+    assert len(alternatives(bundle)) == len(source)
+    return bundle
 
 
 @pytest.fixture(scope="module")
@@ -161,3 +164,86 @@ def test_replacing_kernels(tmp_path):
         files = {str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()}
         assert files == {*bundle.manifest["files"], "kernels/notes.txt"}
     assert (folder / "kernels" / "notes.txt").read_text() == "mine"
+
+
+def integer_ops(bits):
+    """For each op on %a and %b, its oracle on Python's integers. %b is from 1 to `bits` - 1."""
+    mask = 2**bits - 1
+    return {
+        "arith.divsi %a, %b": lambda a, b: abs(a) // b * (1 if a > 0 else -1),
+        "arith.divui %a, %b": lambda a, b: (a & mask) // b,
+        "arith.remui %a, %b": lambda a, b: (a & mask) % b,
+        "arith.ceildivsi %a, %b": lambda a, b: -(-a // b),
+        "arith.floordivsi %a, %b": lambda a, b: a // b,
+        "arith.shrsi %a, %b": lambda a, b: a >> b,
+        "arith.shrui %a, %b": lambda a, b: (a & mask) >> b,
+        "arith.maxui %a, %b": lambda a, b: max(a & mask, b),
+        "arith.minsi %a, %b": min,
+        "arith.constant -7": lambda *_: -7,
+        "math.absi %a": lambda a, _: abs(a),
+        "math.ctpop %a": lambda a, _: (a & mask).bit_count(),
+        "math.ctlz %a": lambda a, _: bits - (a & mask).bit_length(),
+        "math.cttz %a": lambda a, _: (a & -a).bit_length() - 1 if a else bits,
+    }
+
+
+def call_on_device(bundle, *inputs):
+    assert alternatives(bundle)
+    return bundle.call("f", *inputs)
+
+
+def columns(bodies, source, result):
+    """A function @f of two vectors, with one result for each of `bodies`."""
+    kind, out = f"tensor<?x{source}>", f"tensor<?x{result}>"
+    outs = ", ".join([out] * len(bodies))
+    names = ", ".join(f"%r{i}" for i in range(len(bodies)))
+    maps = ", ".join(["affine_map<(i) -> (i)>"] * (2 + len(bodies)))
+    unused = ", ".join(f"%o{i}: {result}" for i in range(len(bodies)))
+    lines = "\n".join(f"%r{i} = {body}" for i, body in enumerate(bodies))
+    return f"""
+    func.func @f(%x: {kind}, %y: {kind}) -> ({outs}) {{
+      %c0 = arith.constant 0 : index
+      %n = tensor.dim %x, %c0 : {kind}
+      %e = tensor.empty(%n) : {out}
+      %all:{len(bodies)} = linalg.generic {{indexing_maps = [{maps}],
+          iterator_types = ["parallel"]}}
+          ins(%x, %y : {kind}, {kind}) outs({", ".join(["%e"] * len(bodies))} : {outs}) {{
+      ^bb0(%a: {source}, %b: {source}, {unused}):
+        {lines}
+        linalg.yield {names} : {", ".join([result] * len(bodies))}
+      }} -> ({outs})
+      return {", ".join(f"%all#{i}" for i in range(len(bodies)))} : {outs}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("bits", "device"),
+    [(8, "vulkan"), (8, STORAGE_ONLY), (16, "vulkan"), (32, "vulkan"), (64, "vulkan")],
+)
+def test_integers(bits, device, compile_mlir, rng):
+    dtype, ops = np.dtype(f"int{bits}"), integer_ops(bits)
+    limits = np.iinfo(dtype)
+    a = rng.integers(limits.min + 1, limits.max, 301, dtype) >> rng.integers(0, bits, 301, dtype)
+    b = rng.integers(1, bits, 301, dtype)
+    source = columns([f"{op} : i{bits}" for op in ops], f"i{bits}", f"i{bits}")
+    results = call_on_device(compile_mlir(source, device=device), a, b)
+    for (op, oracle), result in zip(ops.items(), results, strict=True):
+        expected = [oracle(int(x), int(y)) % 2**bits for x, y in zip(a, b, strict=True)]
+        np.testing.assert_array_equal(result.view(f"uint{bits}"), np.uint64(expected), op)
+
+
+@pytest.mark.parametrize("device", ["vulkan", STORAGE_ONLY, BASELINE])
+def test_booleans(device, compile_mlir):
+    a, b = np.array([[0, 0, 1, 1, 1], [0, 1, 0, 1, 0]], dtype=bool)
+    expected = {
+        "arith.addi %a, %b : i1": a ^ b,
+        "arith.muli %a, %b : i1": a & b,
+        "arith.maxui %a, %b : i1": a | b,
+        "arith.maxsi %a, %b : i1": a & b,
+        "arith.cmpi slt, %a, %b : i1": a > b,
+        "arith.cmpi ult, %a, %b : i1": a < b,
+        "arith.constant true": np.ones(5, dtype=bool),
+    }
+    bundle = compile_mlir(columns(list(expected), "i1", "i1"), device=device)
+    results = call_on_device(bundle, a, b)
+    np.testing.assert_array_equal(results, list(expected.values()))

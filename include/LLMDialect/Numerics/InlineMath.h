@@ -37,6 +37,11 @@ Expr computeLog10(Expr x);
 /// Has the special cases of C's `pow`.
 Expr computePower(Expr base, Expr exponent);
 
+/// On integers of up to 32 bits, or of 64.
+Expr countOnes(Expr x);
+Expr countLeadingZeros(Expr x);
+Expr countTrailingZeros(Expr x);
+
 } // namespace mlir::llm
 
 #endif // LLMDIALECT_NUMERICS_INLINEMATH_H

@@ -97,9 +97,9 @@ def ExpandGPUMathPass : Pass<"llm-expand-gpu-math", "::mlir::ModuleOp"> {
   let description = [{
     Works inside each `gpu.module`. Math on narrow floats is done in f32, and
     functions become the formulas that CPU code uses, on 32-bit types only.
-    `absf`, `absi`, `ceil`, `copysign`, `floor`, `roundeven`, `rsqrt`, `sqrt`,
-    `isnan` and the bit counts are left to the device, as is a `math.exp` with
-    the `afn` flag.
+    `absf`, `absi`, `ceil`, `copysign`, `floor`, `roundeven`, `rsqrt`, `sqrt`
+    and `isnan` are left to the device, as is a `math.exp` with the `afn` flag.
+    Arithmetic on `i1` is done in `i32`.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect",

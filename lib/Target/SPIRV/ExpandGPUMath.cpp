@@ -87,6 +87,44 @@ static void populateInstructionPatterns(RewritePatternSet &patterns) {
   });
 }
 
+template <typename OpTy>
+static void expandCount(RewritePatternSet &patterns, Expr (*formula)(Expr)) {
+  expand<OpTy>(patterns, [=](OpTy, ArrayRef<Expr> x) {
+    return x[0].getElementType().isInteger() ? formula(x[0]) : Expr();
+  });
+}
+
+static bool isBoolean(Type type) {
+  return getElementTypeOrSelf(type).isInteger(1);
+}
+
+/// Whether `op` takes a boolean for a number, which GPUs do not.
+static bool computesOnBooleans(Operation *op) {
+  if (auto compare = dyn_cast<arith::CmpIOp>(op))
+    return isBoolean(compare.getLhs().getType());
+  return isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::MaxSIOp,
+             arith::MaxUIOp, arith::MinSIOp, arith::MinUIOp, arith::SIToFPOp,
+             arith::FPToSIOp, arith::FPToUIOp>(op) &&
+         (isBoolean(op->getOperand(0).getType()) ||
+          isBoolean(op->getResult(0).getType()));
+}
+
+/// Extending the sign keeps both the signed and the unsigned order.
+static void computeOnWords(Operation *op) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (isBoolean(operand.get().getType()))
+      operand.set(Expr(b, operand.get()).to(b.getI32Type()));
+  Value result = op->getResult(0);
+  Type type = result.getType();
+  if (isa<arith::CmpIOp>(op) || !isBoolean(type))
+    return;
+  b.setInsertionPointAfter(op);
+  result.setType(Expr(b, result).getTypeWith(b.getI32Type()));
+  auto bit = arith::TruncIOp::create(b, type, result);
+  result.replaceAllUsesExcept(bit, bit);
+}
+
 /// Rewrites only the ops that may need it, as the rest of a program is large.
 static LogicalResult apply(Operation *module,
                            const FrozenRewritePatternSet &patterns) {
@@ -109,6 +147,9 @@ struct ExpandGPUMath : llm::impl::ExpandGPUMathPassBase<ExpandGPUMath> {
     populateMathAlgebraicSimplificationPatterns(first);
     populateMathFunctionPatterns(second, /*hasF64=*/false);
     populateInstructionPatterns(second);
+    expandCount<math::CtPopOp>(second, countOnes);
+    expandCount<math::CountLeadingZerosOp>(second, countLeadingZeros);
+    expandCount<math::CountTrailingZerosOp>(second, countTrailingZeros);
     simplifications = std::move(first);
     expansions = std::move(second);
     return success();
@@ -118,6 +159,8 @@ struct ExpandGPUMath : llm::impl::ExpandGPUMathPassBase<ExpandGPUMath> {
     module.walk([](Operation *op) {
       if (isMath(op))
         widen(op, Float32Type::get(op->getContext()));
+      if (computesOnBooleans(op))
+        computeOnWords(op);
       if (isApproximateExp(op))
         flushUnderflow(op);
     });

@@ -17,6 +17,7 @@ using llvm::Expected;
 
 /// The first version with subgroup reductions on both iOS and macOS.
 static constexpr unsigned kMetalVersion = SPVC_MAKE_MSL_VERSION(2, 3, 0);
+static constexpr int64_t kMetalBuffers = 31;
 
 static bool setOptions(spvc_compiler compiler) {
   spvc_compiler_options options = nullptr;
@@ -38,6 +39,10 @@ static bool bind(spvc_compiler compiler, unsigned set, unsigned binding,
 }
 
 Expected<std::string> llm::translateToMetal(StringRef spirv, int64_t bindings) {
+  if (bindings >= kMetalBuffers)
+    return createStringError("with its constants it needs " +
+                             Twine(bindings + 1) + " buffers, but Metal has " +
+                             Twine(kMetalBuffers));
   SmallVector<SpvId, 0> words(spirv.size() / sizeof(SpvId));
   std::memcpy(words.data(), spirv.data(), words.size_in_bytes());
 

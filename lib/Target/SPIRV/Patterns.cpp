@@ -32,6 +32,13 @@ struct Emitter : ImplicitLocOpBuilder {
                                                       indices[0], lanes)
                                : Value();
   }
+  /// The lowest bit of `byte`.
+  Operation *toBool(Value byte) {
+    Value word = spirv::SConvertOp::create(*this, getI32Type(), byte);
+    Value one = getWord(1);
+    return spirv::IEqualOp::create(
+        *this, spirv::BitwiseAndOp::create(*this, word, one), one);
+  }
   Value load(Value pointer) {
     return spirv::LoadOp::create(*this, pointer, interface.getAccess(pointer));
   }
@@ -53,10 +60,7 @@ static Operation *emit(Emitter &b, memref::LoadOp op,
   if (!pointer)
     return nullptr;
   Value value = b.load(pointer);
-  if (!op.getType().isInteger(1))
-    return value.getDefiningOp();
-  Value word = spirv::SConvertOp::create(b, b.getI32Type(), value);
-  return spirv::INotEqualOp::create(b, word, b.getWord(0));
+  return op.getType().isInteger(1) ? b.toBool(value) : value.getDefiningOp();
 }
 
 static Operation *emit(Emitter &b, memref::StoreOp op,
@@ -200,6 +204,31 @@ static Operation *emit(Emitter &b, arith::DivFOp op,
   return emitFloatOp<spirv::FDivOp>(b, op, adaptor.getOperands());
 }
 
+/// A device may be able to store a narrow type that can have no constants.
+static Operation *emit(Emitter &b, arith::ConstantOp op,
+                       arith::ConstantOp::Adaptor) {
+  Type type = op.getType();
+  if (type.isInteger(8) || type.isInteger(16))
+    return spirv::SConvertOp::create(
+        b, type,
+        b.getWord(
+            static_cast<int32_t>(cast<IntegerAttr>(op.getValue()).getInt())));
+  if (!type.isF16())
+    return nullptr;
+  float number = cast<FloatAttr>(op.getValue()).getValue().convertToFloat();
+  return spirv::FConvertOp::create(
+      b, type,
+      spirv::ConstantOp::create(b, b.getF32Type(), b.getF32FloatAttr(number)));
+}
+
+/// Upstream's pattern would compute on the byte.
+static Operation *emit(Emitter &b, arith::TruncIOp op,
+                       arith::TruncIOp::Adaptor adaptor) {
+  if (!op.getType().isInteger(1) || !op.getIn().getType().isInteger(8))
+    return nullptr;
+  return b.toBool(adaptor.getIn());
+}
+
 /// Vulkan defines the quotients of negative numbers, but not their remainders.
 static Operation *emit(Emitter &b, arith::RemSIOp,
                        arith::RemSIOp::Adaptor adaptor) {
@@ -333,9 +362,10 @@ void llm::populateProgramPatterns(const TypeConverter &converter,
                                   ProgramInterface &interface,
                                   RewritePatternSet &patterns) {
   patterns.add<ConvertFor>(converter, patterns.getContext(), kBenefit);
-  patterns.add<Convert<arith::AddFOp>, Convert<arith::DivFOp>,
-               Convert<arith::MulFOp>, Convert<arith::RemSIOp>,
-               Convert<arith::SelectOp>, Convert<arith::SubFOp>,
+  patterns.add<Convert<arith::AddFOp>, Convert<arith::ConstantOp>,
+               Convert<arith::DivFOp>, Convert<arith::MulFOp>,
+               Convert<arith::RemSIOp>, Convert<arith::SelectOp>,
+               Convert<arith::SubFOp>, Convert<arith::TruncIOp>,
                Convert<gpu::BarrierOp>, Convert<gpu::ShuffleOp>,
                Convert<gpu::SubgroupMmaLoadMatrixOp>,
                Convert<gpu::SubgroupMmaStoreMatrixOp>, Convert<math::CtPopOp>,
