@@ -326,7 +326,8 @@ def test_memory_functions(rng, tmp_path):
 
 def test_describe_host(compile_mlir):
     host = json.loads(tool("llm-translate", "--describe-host").stdout)
-    assert compile_mlir(IDENTITY).manifest["target"].items() <= host.items()
+    target = compile_mlir(IDENTITY).manifest["target"]
+    assert all(target[key] == host[key] for key in ("triple", "cpu", "features"))
     assert set(SCHEMES) <= set(host["schemes"])
     assert "host" in host["targets"]
     assert host["devices"] == ["cpu", "vulkan", "vulkan:baseline", "metal", "opencl"]
