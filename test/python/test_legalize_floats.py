@@ -183,3 +183,19 @@ def test_f64_rounds_once(target, name, results):
 def test_integers_round_once(target, width, results):
     for actual, kind in zip(results(target)[width], ["i", "ui"], strict=True):
         assert_same(actual, apfloat(integers(width), f"{kind}{width}", "bf16"))
+
+
+@pytest.mark.parametrize("name", ["f8E4M3FN", "f8E5M2"])
+def test_llm_run_reads_ml_dtypes_files(name, tmp_path):
+    kind, x = f"tensor<?x{name}>", all_numbers(name)
+    source = f"""func.func @f(%x: {kind}) -> {kind} {{
+      %y = arith.negf %x : {kind}
+      return %y : {kind}
+    }}"""
+    bundle = compile_mlir(source, tmp_path / "bundle").folder
+    np.save(tmp_path / "x.npy", x)
+    files = ["--input", tmp_path / "x.npy", "--output", tmp_path / "y.npy"]
+    tool("llm-run", bundle, "--function", "f", *files)
+    codes = np.load(tmp_path / "y.npy")
+    assert codes.dtype == np.uint8
+    assert_same(codes.view(x.dtype), -x)

@@ -166,6 +166,8 @@ def test_packed_memory(width, new_folder):
         %x = vector.load %buffer[%one, %one] : memref<?x?x$T>, vector<7x$T>
         %y = arith.muli %x, %x : vector<7x$T>
         vector.store %y, %buffer[%four, %four] : memref<?x?x$T>, vector<7x$T>
+        %sum = vector.reduction <add>, %y : vector<7x$T> into $T
+        memref.store %sum, %buffer[%four, %one] : memref<?x?x$T>
         %result = tensor.generate {{
         ^bb0(%i: index, %j: index):
           %element = memref.load %buffer[%i, %j] : memref<?x?x$T>
@@ -181,5 +183,6 @@ def test_packed_memory(width, new_folder):
     expected = np.full((5, 11), 3)
     expected[1:4, 1::2] = table
     expected[4, 4:] = [signed(x * x, width) for x in expected[1, 1:8].tolist()]
+    expected[4, 1] = signed(sum(expected[4, 4:].tolist()), width)
     actual = compile_mlir(legal, new_folder()).call("f", np.int64(5), np.int64(11))
     np.testing.assert_array_equal(actual, expected.astype(np.float32))

@@ -1,6 +1,7 @@
 //===- ExpandMath.cpp - Arithmetic without a library ----------------------===//
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Numerics/FloatCodec.h"
 #include "LLMDialect/Numerics/InlineMath.h"
 #include "LLMDialect/Numerics/MathPatterns.h"
 #include "LLMDialect/Target/Passes.h"
@@ -68,6 +69,9 @@ struct ExpandMathPass : llm::impl::ExpandMathPassBase<ExpandMathPass> {
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       if (needsNoLibrary(op))
         return WalkResult::advance();
+      if (isNarrowFloat(getElementTypeOrSelf(op->getOperand(0))))
+        return op->emitOpError(
+            "is on a narrow float; run llm-legalize-dtypes first");
       return op->emitOpError("on ") << getElementTypeOrSelf(op->getOperand(0))
                                     << " would need a math library, which "
                                        "generated code does not have";

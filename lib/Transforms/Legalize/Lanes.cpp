@@ -15,6 +15,11 @@ Expr legalize::resize(Expr value, unsigned width, bool isSigned) {
              : value.zeroExtend(type);
 }
 
+bool legalize::isScalable(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return vector && vector.isScalable();
+}
+
 void legalize::forEachLane(Type type,
                            function_ref<void(ArrayRef<int64_t>)> visit) {
   auto vector = dyn_cast<VectorType>(type);

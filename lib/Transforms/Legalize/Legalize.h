@@ -68,6 +68,8 @@ bool isForeign(Operation *op);
 Expr expandBitcast(ImplicitLocOpBuilder &b, Operation *bitcast);
 /// Changes an integer's width.
 Expr resize(Expr value, unsigned width, bool isSigned = false);
+/// Whether `type` is a vector whose lanes cannot be counted.
+bool isScalable(Type type);
 /// Calls `visit` with each position in a vector, or once for a scalar.
 void forEachLane(Type type, function_ref<void(ArrayRef<int64_t>)> visit);
 Expr getLane(Expr value, ArrayRef<int64_t> position);

@@ -35,10 +35,7 @@ static SmallVector<Value> offsetIndices(ImplicitLocOpBuilder &b,
 }
 
 static void scalarizeAccess(Operation *op) {
-  if (findType(op, [](Type type) {
-        auto vector = dyn_cast<VectorType>(type);
-        return vector && vector.isScalable();
-      }))
+  if (findType(op, isScalable))
     return;
   ImplicitLocOpBuilder b(op->getLoc(), op);
   if (auto load = dyn_cast<vector::LoadOp>(op)) {
@@ -312,6 +309,12 @@ static LogicalResult storeInWords(const Scope &scope) {
   auto convert = [&](Type type) -> Type {
     return needsWords(type) ? getWordsType(cast<MemRefType>(type)) : type;
   };
+  // All shapes of a dense buffer have the same words.
+  scope.expand(needsWords, [](ImplicitLocOpBuilder &b, Operation *op) {
+    if (!isa<memref::CollapseShapeOp, memref::ExpandShapeOp>(op))
+      return Expr();
+    return reinterpret(b, op->getOperand(0), op->getResult(0).getType());
+  });
   return retypeMemRefs(scope, convert, [](Operation *) { return false; });
 }
 

@@ -24,13 +24,29 @@ static bool isWide(Type type) {
   return (vector ? vector.getElementType() : type).isSignlessInteger(64);
 }
 
+static Expr scalarizeReduction(ImplicitLocOpBuilder &b,
+                               vector::ReductionOp op) {
+  Value result = op.getAcc();
+  forEachLane(op.getSourceVectorType(), [&](ArrayRef<int64_t> position) {
+    Value lane = getLane({b, op.getVector()}, position);
+    result = result ? vector::makeArithReduction(b, b.getLoc(), op.getKind(),
+                                                 lane, result)
+                    : lane;
+  });
+  return {b, result};
+}
+
 static Expr scalarize(ImplicitLocOpBuilder &b, Operation *op) {
+  if (findType(op, isScalable) || isa<vector::MaskOp>(op->getParentOp()))
+    return {};
+  if (auto reduction = dyn_cast<vector::ReductionOp>(op))
+    return scalarizeReduction(b, reduction);
   auto type = op->getNumResults() == 1
                   ? dyn_cast<VectorType>(op->getResult(0).getType())
                   : VectorType();
   if (isa<vector::BitCastOp>(op))
     return expandBitcast(b, op);
-  if (!type || type.isScalable() || !op->hasTrait<OpTrait::Scalarizable>())
+  if (!type || !op->hasTrait<OpTrait::Scalarizable>())
     return {};
   return buildLanes(b, type, [&](ArrayRef<int64_t> position) {
     IRMapping mapping;

@@ -58,4 +58,12 @@ func.func @structured(%buffer: memref<3xi64>, %x: i64) {
   return
 }
 
+// CHECK-LABEL: @reshaped(
+// CHECK-SAME: %[[WORDS:.*]]: memref<4xi32>
+// CHECK-NEXT: return %[[WORDS]]
+func.func @reshaped(%buffer: memref<3x5xi8>) -> memref<15xi8> {
+  %flat = memref.collapse_shape %buffer [[0, 1]] : memref<3x5xi8> into memref<15xi8>
+  return %flat : memref<15xi8>
+}
+
 {-# dialect_resources: { builtin: { floats: "0x010000003CC0" } } #-}
