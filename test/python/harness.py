@@ -36,7 +36,8 @@ SUBGROUP_SIZES = [4, 8, 16]
 
 
 def gpu_env(subgroups=8, validate=True):
-    """The environment in which lavapipe, with subgroups of that size, is the only Vulkan device.
+    """The environment in which lavapipe, with subgroups of that size, is the only Vulkan device,
+    and PoCL the only OpenCL device.
 
     The validation layers print to standard output, and `run` fails on what they print.
     """
@@ -46,6 +47,8 @@ def gpu_env(subgroups=8, validate=True):
     assert drivers, f"{prefix} has no lavapipe; run scripts/check, or set LLM_DIALECT_VULKAN"
     return {
         "LLM_DIALECT_GPU": "",
+        "OCL_ICD_VENDORS": "pocl.icd",
+        "POCL_CACHE_DIR": str(CACHE / "pocl"),
         "LD_LIBRARY_PATH": str(prefix / "lib"),
         "VK_ICD_FILENAMES": str(drivers[0]),
         "VK_LOADER_LAYERS_DISABLE": "~implicit~",
