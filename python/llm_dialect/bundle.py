@@ -76,6 +76,7 @@ class Bundle:
             facts |= {
                 "Target": f"{target['triple']} ({target['cpu']})",
                 "CPU features": target["features"],
+                "CPU variants": [variant["name"] for variant in target.get("variants", [])],
                 **_device_facts(self.manifest["device"]),
                 "Weights": f"{values:,} values in {size / 1e6:.1f} MB{absent}",
             }

@@ -14,7 +14,8 @@ import harness
 import test_ops_attention as attention
 import test_ops_quantized as quantized
 from op_suite import Cache, normal, numbered
-from oracles import INTEGER_SCHEMES
+from oracles import INTEGER_SCHEMES, relative_l2
+from test_embedding import EXAMPLE, INCLUDE, PROMPT
 from test_models import EXACT, INT8, assert_matches
 from test_ops_quantized import CUSTOM, Matmul
 
@@ -34,15 +35,18 @@ def build_llm_run():
     return folder / "bin" / "llm-run"
 
 
+def emulate(cpu, *command, **options):
+    qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu]
+    return harness.run(["prlimit", "--core=0", *qemu, *command], **options)
+
+
 class Emulated(harness.Bundle):
     def __init__(self, folder, cpu):
         super().__init__(folder)
         self.cpu = cpu
 
     def run(self, *args, **options):
-        qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", self.cpu]
-        command = ["prlimit", "--core=0", *qemu, build_llm_run(), self.folder, *args]
-        return harness.run(command, **options)
+        return emulate(self.cpu, build_llm_run(), self.folder, *args, **options)
 
     def benchmark(self, **options):
         return self.run("--benchmark", "--json", "--prefill=2", "--decode=0", **options)
@@ -104,6 +108,24 @@ def test_variants_without_a_baseline_are_refused(model, tmp_path):
     folder = with_variants(model("q4f16_0"), tmp_path / "copy", lambda variants: variants.pop(0))
     error = Emulated(folder, "max").benchmark(status=1).stderr
     assert "must start with a variant that needs no feature" in error
+
+
+def test_statically_linked(checkpoint, model, tmp_path):
+    schemes = ["q4f16_0", "q3f16_0"]
+    first = shutil.copytree(model(schemes[0]), tmp_path / "first")
+    second = shutil.copytree(model(schemes[1]), tmp_path / "second")
+    app, runtime = tmp_path / "app", build_llm_run().parents[1] / "libLLMRuntime.a"
+    sources = [EXAMPLE, first / "model.o", second / "model.o", runtime, "-lstdc++", "-lm"]
+    harness.run(["aarch64-linux-gnu-gcc", INCLUDE, f"-I{tmp_path}", *sources, "-o", app])
+    for cpu in CPUS:
+        lines = emulate(cpu, app, first, second).stdout.splitlines()
+        for line, scheme in zip(lines, schemes, strict=True):
+            expected = checkpoints.logits(checkpoint, PROMPT, scheme)[-1]
+            assert relative_l2(np.array(line.split(), np.float32), expected) < INT8
+    wrong = with_variants(
+        first, tmp_path / "copy", lambda variants: variants[2].update(features=[])
+    )
+    emulate("cortex-a76", app, wrong, second, status=-signal.SIGILL)
 
 
 def test_named_cpu(checkpoint, model):

@@ -101,7 +101,12 @@ def test_named_cpu_gets_its_own_instructions(cpu, has_sdot, has_smmla, loops):
     ],
 )
 def test_f32_tiles(source, loops):
-    tiles = [loop for loop in loops(source, "^fmla") if count(loop, "^fmla") >= 64]
+    # Loops that compare are those of the softmax.
+    tiles = [
+        loop
+        for loop in loops(source, "^fmla")
+        if count(loop, "^fmla") >= 16 and not count(loop, "^fcm")
+    ]
     assert any(count(loop, r"^fmla.*\.s\[") >= 0.9 * count(loop, "^fmla") for loop in tiles)
     assert_no_spills(tiles)
 
