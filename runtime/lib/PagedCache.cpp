@@ -31,6 +31,13 @@ PagedCache::PagedCache(std::span<const LlmTensor> types, int64_t pageCount,
 }
 
 void PagedCache::grow(int64_t pages) {
+  // Layers that grew in vain would keep the memory from smaller requests.
+  int64_t missing = 0;
+  for (size_t index = 0; index < layers.size(); ++index)
+    missing += std::max<int64_t>(pages - tensors[index].buffer.shape[0], 0) *
+               layers[index].pageBytes;
+  device->getDevice().checkRoom(missing, "the cache");
+
   for (size_t index = 0; index < layers.size(); ++index) {
     Layer &layer = layers[index];
     LlmBuffer &buffer = tensors[index].buffer;

@@ -82,32 +82,38 @@ int64_t Device::getUsedBytes() const {
   return usedBytes;
 }
 
+void Device::refuse(int64_t bytes, std::string_view purpose,
+                    std::string_view reason) const {
+  fail(LLM_OUT_OF_MEMORY, "out of memory on '", adapter->name, "': cannot get ",
+       bytes, " bytes for ", purpose, ": ", reason);
+}
+
+void Device::checkRoom(int64_t bytes, std::string_view purpose) const {
+  if (int64_t used = getUsedBytes(); bytes > memoryLimit - used)
+    refuse(bytes, purpose, concat(used, " of ", memoryLimit, " are in use"));
+}
+
 std::shared_ptr<char> Device::allocate(int64_t bytes,
                                        std::string_view purpose) {
-  auto refuse = [&](const auto &...reason) {
-    fail(LLM_OUT_OF_MEMORY, "out of memory on '", adapter->name,
-         "': cannot get ", bytes, " bytes for ", purpose, ": ", reason...);
-  };
   int64_t maxBytes =
       std::min(adapter->maxAllocationBytes, int64_t{1} << (offsetBits - 1));
   if (bytes > maxBytes - maxBytes % alignment)
-    refuse("one allocation may have ", maxBytes);
+    refuse(bytes, purpose, concat("one allocation may have ", maxBytes));
   bytes = alignTo(std::max<int64_t>(bytes, 1), alignment);
 
   std::unique_lock lock(mutex);
-  if (bytes > memoryLimit - usedBytes)
-    refuse(usedBytes, " of ", memoryLimit, " are in use");
+  checkRoom(bytes, purpose);
   size_t index = std::ranges::find(allocations, 0, &Allocation::bytes) -
                  allocations.begin();
   if (index >> indexBits)
-    refuse("there are too many allocations");
+    refuse(bytes, purpose, "there are too many allocations");
   allocations.resize(std::max(allocations.size(), index + 1));
   try {
     allocations[index] = {driver->allocate(bytes), bytes};
   } catch (const Error &error) {
     if (error.status != LLM_OUT_OF_MEMORY)
       throw;
-    refuse(error.what());
+    refuse(bytes, purpose, error.what());
   }
   usedBytes += bytes;
   ++allocationCount;

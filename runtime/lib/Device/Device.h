@@ -39,6 +39,8 @@ public:
   /// Compiles the program at its first use, as a run needs only some of them.
   const Program &getProgram(int64_t index);
 
+  /// Fails unless so many bytes are free.
+  void checkRoom(int64_t bytes, std::string_view purpose) const;
   /// Free the result only while no queued work uses it.
   std::shared_ptr<char> allocate(int64_t bytes, std::string_view purpose);
   /// Fails unless the bytes lie in one allocation.
@@ -50,12 +52,15 @@ private:
     int64_t bytes = 0;
   };
 
+  [[noreturn]] void refuse(int64_t bytes, std::string_view purpose,
+                           std::string_view reason) const;
+
   const DeviceCode &code;
   std::unique_ptr<Adapter> adapter;
   std::unique_ptr<Driver> driver;
   int64_t memoryLimit;
 
-  mutable std::mutex mutex;
+  mutable std::recursive_mutex mutex;
   std::vector<Program> programs;
   /// An address holds an index into these.
   std::vector<Allocation> allocations;

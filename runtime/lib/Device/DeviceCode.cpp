@@ -19,7 +19,7 @@ Kernel readKernel(const Json &json, const std::string &folder) {
     json["file"].reject("must name a file in ", prefix, ", not \"", file, "\"");
 
   Kernel kernel{folder + "/" + file,
-                json.has("crc32") ? json["crc32"].asInteger(0, UINT32_MAX) : -1,
+                json["crc32"].asInteger(0, UINT32_MAX),
                 json["threads"].asInteger(1, INT32_MAX),
                 json["scalars"].asInteger(0, maxArguments),
                 json["matrix"].asInteger(0, INT32_MAX),
@@ -54,7 +54,7 @@ bool Abilities::has(std::string_view feature) const {
 
 std::string Kernel::readCode() const {
   std::string code(Mapping::openFile(file).text());
-  if (checksum >= 0 && computeCrc32(code) != checksum)
+  if (computeCrc32(code) != checksum)
     fail(LLM_BAD_BUNDLE, file,
          ": the file is damaged: its CRC-32 is not the manifest's");
   return code;
