@@ -49,3 +49,19 @@ Expr PanelLayout::unpackCode(int64_t index,
                              function_ref<Expr(int64_t)> getWord) const {
   return (unpackQuad(index / 4, getWord) >> 8 * (index % 4)) & 0xFF;
 }
+
+Expr PanelLayout::unpackQuad(Expr quad,
+                             function_ref<Expr(Expr)> getWord) const {
+  int64_t bits = scheme.getBits();
+  Expr start = quad * bits, word = start / 8;
+  Expr shift = (start % 8).to(quad.getBuilder().getI32Type());
+  Expr bytes = getWord(word) >> shift;
+  if (8 % bits != 0) {
+    Expr fitting = 8 - shift;
+    Expr low = ((1 << fitting) - 1) * getByteMask(1);
+    Expr next = getWord(minimum(word + 1, getWords() - 1)) << fitting;
+    next = next & (low ^ -1);
+    bytes = next | (bytes & low);
+  }
+  return bytes & getByteMask(bits);
+}

@@ -55,6 +55,9 @@ struct PanelLayout {
   Expr unpackQuad(int64_t quad, function_ref<Expr(int64_t)> getWord) const;
   Expr unpackCode(int64_t index, function_ref<Expr(int64_t)> getWord) const;
 
+  /// The same for a quad whose index is known only at run time.
+  Expr unpackQuad(Expr quad, function_ref<Expr(Expr)> getWord) const;
+
   QuantizedType type;
   SchemeAttr scheme;
 };

@@ -11,8 +11,6 @@
 #include "LLMDialect/Numerics/Formulas.h"
 #include "Schedules.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace mlir::llm;
 
@@ -52,7 +50,10 @@ private:
   forWeighted(function_ref<void(size_t slot, Expr row, Expr element)> body);
 
   Exprs attendSequence(Expr leader, const Exprs &state);
-  void computeScores(Expr key, Expr sequence, ArrayRef<Expr> positions);
+  /// Rows of other sequences stand at -1, where they see nothing.
+  Expr loadPosition(Expr row, Expr sequence);
+  Expr isVisible(Expr row, Expr sequence, Expr key);
+  void computeScores(Expr key, Expr sequence);
   void updateSoftmax(Exprs &state);
   void addValues(Expr block, Expr end, Exprs &state);
 
@@ -132,34 +133,31 @@ void AttentionProgram::build(const View &parts) {
   Expr row = getTeamRow(), leads = equal(thread % kTeam, 0);
   store(row, leads, p.index(size), [&] { return state[Max]; });
   store(row, leads, p.index(size + 1), [&] {
-    Expr sum = state[Sum];
-    for (int64_t i = 1; i < kTeam; ++i)
-      sum = sum + (teamValues + thread + i).load();
-    return sum;
+    return p.loop(1, kTeam, 1, state[Sum], [&](Expr i, Exprs sum) -> Exprs {
+      return {sum[0] + (teamValues + thread + i).load()};
+    })[0];
   });
 }
 
 /// Attends the rows of the sequence of row `leader`, if that is their first.
 Exprs AttentionProgram::attendSequence(Expr leader, const Exprs &state) {
   Expr sequence = loadIndex(op.getSequences(), leader);
-  Expr begin = p.index(INT32_MAX / 2), end = p.index(0), first = p.index(rows);
-  // Rows of other sequences stand at -1, where they see nothing.
-  Exprs positions;
-  for (int64_t row = 0; row < rows; ++row) {
-    Expr isMember = equal(loadIndex(op.getSequences(), row), sequence);
-    Expr position = select(isMember, loadIndex(op.getPositions(), row), -1);
-    positions.push_back(position);
-    first = select(isMember, minimum(first, row), first);
-    begin = select(isMember, minimum(getFirstVisibleKey(op, position), begin),
-                   begin);
-    end = maximum(position + 1, end);
-  }
-  end = select(equal(first, leader), end, 0);
+  // The first row of the sequence, and the range of keys that its rows see.
+  Exprs bounds{leader, p.index(INT32_MAX / 2), p.index(0)};
+  bounds = p.loop(0, rows, 1, bounds, [&](Expr row, Exprs bounds) -> Exprs {
+    Expr position = loadPosition(row, sequence), sees = position >= 0;
+    Expr begin = minimum(getFirstVisibleKey(op, position), bounds[1]);
+    return {select(sees, minimum(bounds[0], row), bounds[0]),
+            select(sees, begin, bounds[1]), maximum(position + 1, bounds[2])};
+  });
+  Expr leads = loadPosition(leader, sequence) >= 0;
+  Expr begin = bounds[1],
+       end = select(leads & equal(bounds[0], leader), bounds[2], 0);
 
   Expr start = (begin / kThreads + split) * kThreads;
   return p.loop(start, end, splits * kThreads, state,
                 [&](Expr block, Exprs state) {
-                  computeScores(block + thread, sequence, positions);
+                  computeScores(block + thread, sequence);
                   p.barrier();
                   updateSoftmax(state);
                   p.barrier();
@@ -169,46 +167,50 @@ Exprs AttentionProgram::attendSequence(Expr leader, const Exprs &state) {
                 });
 }
 
+Expr AttentionProgram::loadPosition(Expr row, Expr sequence) {
+  Expr isMember = equal(loadIndex(op.getSequences(), row), sequence);
+  return select(isMember, loadIndex(op.getPositions(), row), -1);
+}
+
+Expr AttentionProgram::isVisible(Expr row, Expr sequence, Expr key) {
+  Expr visible = isKeyVisible(op, loadPosition(row, sequence), key);
+  if (!op.getMask())
+    return visible;
+  return visible & p.getView(op.getMask())
+                       .at({getToken(row), select(visible, key, 0)})
+                       .load();
+}
+
 /// Also records the key's page, or -1 if no row sees the key in this window of
 /// the cache. Its entry in the page table and its slot may then hold anything.
-void AttentionProgram::computeScores(Expr key, Expr sequence,
-                                     ArrayRef<Expr> positions) {
-  auto any = [](ArrayRef<Expr> flags) {
-    return std::accumulate(flags.begin() + 1, flags.end(), flags[0],
-                           std::bit_or<Expr>());
-  };
-  Exprs visible = llvm::map_to_vector(positions, [&](Expr position) {
-    return isKeyVisible(op, position, key);
-  });
-  if (op.getMask()) {
-    View mask = p.getView(op.getMask());
-    for (auto [row, flag] : llvm::enumerate(visible))
-      flag = flag & mask.at({getToken(row), select(flag, key, 0)}).load();
-  }
-  Expr isSeen = any(visible);
-  Expr column = select(isSeen, layout.getColumn(key), 0);
+void AttentionProgram::computeScores(Expr key, Expr sequence) {
+  // A bit for each row that sees the key.
+  Expr seeing =
+      p.loop(0, rows, 1, p.index(0), [&](Expr row, Exprs bits) -> Exprs {
+        Expr visible = isVisible(row, sequence, key);
+        return {select(visible, bits[0] | (1 << row), bits[0])};
+      })[0];
+  Expr column = select(seeing > 0, layout.getColumn(key), 0);
   Expr page =
       p.getView(op.getPageTable()).at({sequence, column}).load().toIndex();
-  isSeen = isSeen & p.getTable().contains(page);
+  seeing = select(p.getTable().contains(page), seeing, 0);
+  Expr isSeen = seeing > 0;
   (pages + thread).store(select(isSeen, page, -1));
 
-  for (int64_t row = 0; row < rows; ++row)
-    (scores + thread + row * kThreads).store(p.splat(kHiddenScore, kScalar));
-  p.branch(isSeen, [&] {
-    Pointer keys = p.getView(op.getCache()).at({page, head, p.index(0)});
-    Expr slot = layout.getSlot(key);
-    auto addElement = [&](Expr i, Exprs dots) {
-      return addOuterProduct(
-          std::move(dots), (keys + layout.getKeyIndex(slot, i)).load().toF32(),
-          [&](int64_t row) { return (queries + i + row * size).load(); });
-    };
-    Exprs dots = p.unrolledLoop(0, size, 1, Exprs(rows, p.splat(0, kScalar)),
-                                addElement);
-    for (int64_t row = 0; row < rows; ++row) {
-      Expr score =
-          select(visible[row], computeScore(op, dots[row]), kHiddenScore);
-      (scores + thread + row * kThreads).store(score);
-    }
+  Pointer keys = p.getView(op.getCache()).at({page, head, p.index(0)});
+  Expr slot = layout.getSlot(key);
+  auto addElement = [&](Expr i, Exprs dots) {
+    return addOuterProduct(
+        std::move(dots), (keys + layout.getKeyIndex(slot, i)).load().toF32(),
+        [&](int64_t row) { return (queries + i + row * size).load(); });
+  };
+  Exprs dots = p.loop(0, select(isSeen, p.index(size), 0), 1,
+                      Exprs(rows, p.splat(0, kScalar)), addElement);
+  p.loop(0, rows, 1, [&](Expr row) {
+    Expr visible = equal((seeing >> row) & 1, 1);
+    Expr score =
+        select(visible, computeScore(op, selectAmong(row, dots)), kHiddenScore);
+    (scores + thread + row * kThreads).store(score);
   });
 }
 
@@ -225,9 +227,10 @@ void AttentionProgram::updateSoftmax(Exprs &state) {
   (teamValues + thread).store(own);
   p.barrier();
 
-  Expr max = own;
-  for (int64_t i = 0; i < kTeam; ++i)
-    max = maximum((teamValues + (thread - member) + i).load(), max);
+  Pointer team = teamValues + (thread - member);
+  Expr max = p.loop(0, kTeam, 1, own, [&](Expr i, Exprs max) -> Exprs {
+    return {maximum((team + i).load(), max[0])};
+  })[0];
   Expr correction = computeSoftmaxWeight(state[Max], max);
   state[Max] = max;
   state[Sum] = p.loop(member, keys, kTeam, state[Sum] * correction,

@@ -11,31 +11,16 @@ using namespace mlir::llm;
 static constexpr int64_t kRows = PanelLayout::kRows;
 
 Chunks::Chunks(QuantizedType type) : layout(type) {
-  // 32 codes fill whole words, whatever their width.
+  constexpr int64_t kMaxWidth = 40;
   int64_t group = layout.scheme.getGroupSize();
-  width = layout.scheme.isCoded() && group % 32 ? group : 32;
-}
-
-PanelLayout Chunks::getChunkLayout() const {
-  SchemeAttr scheme = layout.scheme;
-  MLIRContext *context = scheme.getContext();
-  return PanelLayout(QuantizedType::get(
-      context, kRows, width,
-      SchemeAttr::get(context, scheme.getElementType(), width,
-                      scheme.getScaleType(), scheme.getZeroPoint(),
-                      scheme.getRule())));
+  if (layout.scheme.isCoded() && group % width != 0)
+    for (width = kMaxWidth; group % width != 0;)
+      width -= 4;
 }
 
 Pointer Chunks::getBlock(const View &matrix, Expr row, Expr group) const {
   Pointer panel = matrix.at(row / kRows);
   return panel + group * (layout.getBlockBytes() / 4);
-}
-
-Pointer Chunks::getWords(const View &matrix, Expr row, Expr chunk) const {
-  Pointer block = getBlock(matrix, row, chunk / getChunksPerGroup());
-  Pointer first = block + chunk % getChunksPerGroup() *
-                              (getChunkLayout().getWords() * kRows);
-  return first + row % kRows;
 }
 
 static Expr loadWords(Pointer words, int64_t lanes) {
@@ -77,39 +62,38 @@ void Chunks::storeFloats(const View &matrix, Expr row, Expr group,
   }
 }
 
-Chunks::Contents Chunks::load(const View &matrix, Expr row, int64_t lanes,
-                              Expr chunk) const {
-  Contents contents;
+Exprs Chunks::loadQuad(const View &matrix, Expr row, int64_t lanes,
+                       Expr quad) const {
   if (!layout.scheme.isCoded()) {
-    int64_t columns = layout.type.getColumns();
-    for (int64_t i = 0; i < width; ++i) {
-      Expr column = chunk * width + i;
-      contents.values.push_back(
-          loadFloats(matrix, row, lanes,
-                     columns % width ? minimum(column, columns - 1) : column));
-    }
-    contents.scale = contents.values[0].like(1);
-    return contents;
+    return llvm::map_to_vector(llvm::seq(4), [&](int i) {
+      return loadFloats(matrix, row, lanes,
+                        minimum(quad * 4 + i, layout.type.getColumns() - 1));
+    });
   }
-
-  PanelLayout chunkLayout = getChunkLayout();
-  Pointer first = getWords(matrix, row, chunk);
-  Exprs words =
-      llvm::map_to_vector(llvm::seq(chunkLayout.getWords()), [&](int64_t word) {
-        return loadWords(first + word * kRows, lanes);
-      });
-  for (int64_t i = 0; i < width; ++i)
-    contents.values.push_back(centerCode(
-        layout.scheme,
-        chunkLayout.unpackCode(i, [&](int64_t word) { return words[word]; })));
-  contents.scale = loadFloats(matrix, row, lanes, chunk / getChunksPerGroup());
-  return contents;
+  Pointer words = getBlock(matrix, row, quad / layout.getQuads());
+  words = words + row % kRows;
+  Expr bytes = layout.unpackQuad(quad % layout.getQuads(), [&](Expr word) {
+    return loadWords(words + word * kRows, lanes);
+  });
+  return llvm::map_to_vector(llvm::seq(4), [&](int i) {
+    return centerCode(layout.scheme, (bytes >> 8 * i) & 0xFF);
+  });
 }
 
-void Chunks::storeCodes(const View &matrix, Expr row, Expr chunk,
+Expr Chunks::loadScale(const View &matrix, Expr row, int64_t lanes,
+                       Expr chunk) const {
+  if (!layout.scheme.isCoded())
+    return Expr::constant(row.getBuilder(), row.getBuilder().getF32Type(), 1);
+  return loadFloats(matrix, row, lanes,
+                    chunk / (layout.scheme.getGroupSize() / width));
+}
+
+void Chunks::storeCodes(const View &matrix, Expr row, Expr group, Expr first,
                         ArrayRef<Expr> codes) const {
-  Pointer first = getWords(matrix, row, chunk);
-  for (auto [i, word] : llvm::enumerate(getChunkLayout().packCodes(codes)))
+  Pointer words = getBlock(matrix, row, group);
+  words = words + first * layout.scheme.getBits() / 32 * kRows;
+  words = words + row % kRows;
+  for (auto [i, word] : llvm::enumerate(layout.packCodes(codes)))
     for (int64_t lane = 0; lane < 4; ++lane)
-      (first + (i * kRows + lane)).store(extractLane(word, lane));
+      (words + (i * kRows + lane)).store(extractLane(word, lane));
 }

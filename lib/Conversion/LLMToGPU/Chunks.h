@@ -8,31 +8,30 @@
 
 namespace mlir::llm {
 
-/// The panel layout through 32-bit words, which every device has. A chunk is a
-/// run of columns that share a scale and fill whole words. A thread takes it
-/// for one row, as scalars, or for four rows from a multiple of four, as
-/// vectors, which makes its loads 16 bytes wide.
+/// The panel layout through 32-bit words, which every device has. A thread
+/// takes one row, as scalars, or four rows from a multiple of four, as vectors,
+/// which makes its loads 16 bytes wide.
+///
+/// Programs loop over quads of columns and leave unrolling to the driver, since
+/// some take seconds to compile a few hundred loads.
 class Chunks {
 public:
   explicit Chunks(QuantizedType type);
 
+  /// A chunk is a short run of quads that share a scale.
   int64_t getWidth() const { return width; }
+  int64_t getQuads() const { return width / 4; }
   int64_t getCount() const {
     return llvm::divideCeilSigned(layout.type.getColumns(), width);
   }
-  int64_t getChunksPerGroup() const {
-    return std::max<int64_t>(layout.scheme.getGroupSize() / width, 1);
-  }
 
-  /// Each value times the scale is an element. Columns past the end are finite.
-  struct Contents {
-    Exprs values;
-    Expr scale;
-  };
-  Contents load(const View &matrix, Expr row, int64_t lanes, Expr chunk) const;
+  /// Four columns, from `4 * quad` on, that times the scale of their chunk are
+  /// elements. Columns past the end are finite.
+  Exprs loadQuad(const View &matrix, Expr row, int64_t lanes, Expr quad) const;
+  Expr loadScale(const View &matrix, Expr row, int64_t lanes, Expr chunk) const;
 
-  /// These take four rows.
-  void storeCodes(const View &matrix, Expr row, Expr chunk,
+  /// These take four rows. `first` is a multiple of 32 codes into the group.
+  void storeCodes(const View &matrix, Expr row, Expr group, Expr first,
                   ArrayRef<Expr> codes) const;
   /// Stores the scales of a group, or a float scheme's column.
   void storeFloats(const View &matrix, Expr row, Expr group, Expr floats) const;
@@ -41,13 +40,10 @@ public:
 
 private:
   Pointer getBlock(const View &matrix, Expr row, Expr group) const;
-  Pointer getWords(const View &matrix, Expr row, Expr chunk) const;
   Expr loadFloats(const View &matrix, Expr row, int64_t lanes,
                   Expr group) const;
-  /// The layout of a matrix whose groups are chunks.
-  PanelLayout getChunkLayout() const;
 
-  int64_t width;
+  int64_t width = 32;
 };
 
 } // namespace mlir::llm

@@ -79,23 +79,31 @@ void BranchLaunch::runStreamed(Expr tokens) {
     Expr row = firstOutput + thread % kQuads * 4;
     Pointer inputs = p.getBuffer(input).at(token);
 
+    Exprs zeros(branch.matmuls.size(), p.splat(0, 4));
     auto addChunk = [&](Expr chunk, Exprs sums) {
-      Exprs values =
-          loadInputs(chunks, inputs, chunk, p.index(0), chunks.getWidth());
-      for (auto [op, sum] : llvm::zip_equal(branch.matmuls, sums)) {
-        auto [weights, scale] =
-            chunks.load(p.getView(op.getWeight()), row, 4, chunk);
-        Expr dot = p.splat(0, 4);
-        for (auto [value, weight] : llvm::zip_equal(values, weights))
-          dot = multiplyAdd(value, weight, dot);
-        sum = multiplyAdd(dot, scale, sum);
-      }
+      Exprs dots =
+          p.loop(0, chunks.getQuads(), 1, zeros, [&](Expr i, Exprs dots) {
+            Expr quad = chunk * chunks.getQuads() + i;
+            Exprs values = llvm::map_to_vector(llvm::seq(4), [&](int column) {
+              return loadInput(chunks, inputs, quad * 4 + column);
+            });
+            for (auto [op, dot] : llvm::zip_equal(branch.matmuls, dots)) {
+              Exprs weights =
+                  chunks.loadQuad(p.getView(op.getWeight()), row, 4, quad);
+              for (auto [value, weight] : llvm::zip_equal(values, weights))
+                dot = multiplyAdd(value, weight, dot);
+            }
+            return dots;
+          });
+      for (auto [op, dot, sum] : llvm::zip_equal(branch.matmuls, dots, sums))
+        sum = multiplyAdd(
+            dot, chunks.loadScale(p.getView(op.getWeight()), row, 4, chunk),
+            sum);
       return sums;
     };
     Exprs lanes;
-    for (Expr sum :
-         p.loop(thread / kQuads, chunks.getCount(), kThreads / kQuads,
-                Exprs(branch.matmuls.size(), p.splat(0, 4)), addChunk))
+    for (Expr sum : p.loop(thread / kQuads, chunks.getCount(),
+                           kThreads / kQuads, zeros, addChunk))
       for (int64_t lane = 0; lane < 4; ++lane)
         lanes.push_back(extractLane(sum, lane));
 

@@ -156,9 +156,9 @@ ProgramBuilder::sumOverGroup(ArrayRef<Expr> values, int64_t period) {
   barrier();
 
   return [this, parts, locate](Expr thread, Expr value) {
-    return unrolledLoop(0, parts, 1, splat(0, kScalar),
-                        [&](Expr part, Exprs sum) -> Exprs {
-                          return {sum[0] + locate(part, thread, value).load()};
-                        })[0];
+    return loop(0, parts, 1, splat(0, kScalar),
+                [&](Expr part, Exprs sum) -> Exprs {
+                  return {sum[0] + locate(part, thread, value).load()};
+                })[0];
   };
 }

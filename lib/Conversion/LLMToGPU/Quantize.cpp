@@ -17,22 +17,22 @@ Expr llm::loadPadded(Pointer row, Expr column, int64_t size,
   return select(column < size, value, 0);
 }
 
-static void emitDequantizedChunk(ProgramBuilder &p, const Chunks &chunks,
-                                 Value matrix, Expr row, Expr chunk,
-                                 Pointer out) {
-  int64_t columns = chunks.layout.type.getColumns();
-  Chunks::Contents contents =
-      chunks.load(p.getView(matrix), row, kScalar, chunk);
-  for (size_t i = 0; i < contents.values.size(); ++i) {
-    Expr column = chunk * chunks.getWidth() + i;
-    auto store = [&] {
-      (out + column).store(contents.values[i] * contents.scale);
-    };
-    if (static_cast<int64_t>(i) <= (columns - 1) % chunks.getWidth())
-      store();
-    else
-      p.branch(column < columns, store);
-  }
+static int64_t countQuads(const Chunks &chunks) {
+  return llvm::divideCeilSigned(chunks.layout.type.getColumns(), 4);
+}
+
+static void emitDequantizedQuad(ProgramBuilder &p, const Chunks &chunks,
+                                Value matrix, Expr row, Expr quad,
+                                Pointer out) {
+  View view = p.getView(matrix);
+  Exprs values = chunks.loadQuad(view, row, kScalar, quad);
+  Expr scale = chunks.loadScale(view, row, kScalar, quad / chunks.getQuads());
+  Expr first = quad * 4;
+  p.loop(first, minimum(first + 4, chunks.layout.type.getColumns()), 1,
+         [&](Expr column) {
+           Expr value = selectAmong(column - first, values) * scale;
+           (out + column).store(value);
+         });
 }
 
 void llm::launchEmbedding(Host host, EmbeddingOp op, Expr rows) {
@@ -45,15 +45,15 @@ void llm::launchEmbedding(Host host, EmbeddingOp op, Expr rows) {
     chunks.emplace(type);
 
   launch.runThreads(
-      rows, chunks ? chunks->getCount() : op.getType().getDimSize(1),
+      rows, chunks ? countQuads(*chunks) : op.getType().getDimSize(1),
       [&](ProgramBuilder &p, Expr row, Expr item) {
         Expr id = p.getView(op.getIds()).at(row).load().toIndex();
         Pointer out = p.getView(op).at(row);
         Window table = p.getTable();
         p.branch(table.contains(chunks ? id / kRows : id), [&] {
           if (chunks)
-            return emitDequantizedChunk(p, *chunks, op.getTable(), id, item,
-                                        out);
+            return emitDequantizedQuad(p, *chunks, op.getTable(), id, item,
+                                       out);
           Expr value = p.getView(op.getTable()).at({id, item}).load();
           (out + item).store(value);
         });
@@ -65,12 +65,12 @@ void llm::launchDequantize(Host host, DequantizeOp op) {
   Launch launch(host, "dequantize");
   launch.read(op.getInput(), Extent::Table);
   launch.write(op, Extent::Rows);
-  launch.runThreads(chunks.layout.type.getRows(), chunks.getCount(),
-                    [&](ProgramBuilder &p, Expr row, Expr chunk) {
+  launch.runThreads(chunks.layout.type.getRows(), countQuads(chunks),
+                    [&](ProgramBuilder &p, Expr row, Expr quad) {
                       Window table = p.getTable();
                       p.branch(table.contains(row / kRows), [&] {
-                        emitDequantizedChunk(p, chunks, op.getInput(), row,
-                                             chunk, p.getView(op).at(row));
+                        emitDequantizedQuad(p, chunks, op.getInput(), row, quad,
+                                            p.getView(op).at(row));
                       });
                     });
 }
@@ -89,7 +89,7 @@ static View launchTensorPeak(Host host, QuantizeOp op) {
         return {updatePeak(peak[0],
                            p.getBuffer(from).at({row, column}).load().toF32())};
       };
-      Expr peak = p.unrolledLoop(0, columns, 1, p.splat(0, kScalar), update)[0];
+      Expr peak = p.loop(0, columns, 1, p.splat(0, kScalar), update)[0];
       (p.getBuffer(to).base + row).store(peak);
     });
     return peaks;
@@ -150,18 +150,17 @@ void llm::launchQuantize(Host host, QuantizeOp op) {
 
         // Codes shift through the values of a loop, so their formula stands
         // once.
-        p.loop(0, chunks.getChunksPerGroup(), 1, [&](Expr part) {
-          Expr chunk = group * chunks.getChunksPerGroup() + part;
+        int64_t run = size % 32 ? size : 32;
+        p.loop(0, size, run, [&](Expr start) {
           Expr zero = Expr::constant(p, peak.getTypeWith(p.getI32Type()), 0);
-          Exprs codes = p.loop(
-              0, chunks.getWidth(), 1, Exprs(chunks.getWidth(), zero),
-              [&](Expr i, Exprs codes) {
-                codes.push_back(computeCode(
-                    scheme, loadColumn(chunk * chunks.getWidth() + i), peak));
-                codes.erase(codes.begin());
-                return codes;
-              });
-          chunks.storeCodes(matrix, row, chunk, codes);
+          Exprs codes = p.loop(start, start + run, 1, Exprs(run, zero),
+                               [&](Expr i, Exprs codes) {
+                                 codes.push_back(computeCode(
+                                     scheme, loadColumn(first + i), peak));
+                                 codes.erase(codes.begin());
+                                 return codes;
+                               });
+          chunks.storeCodes(matrix, row, group, start, codes);
         });
       });
 }

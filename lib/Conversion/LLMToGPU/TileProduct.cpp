@@ -7,39 +7,41 @@
 using namespace mlir;
 using namespace mlir::llm;
 
-Exprs llm::loadInputs(const Chunks &chunks, Pointer row, Expr chunk, Expr first,
-                      int64_t count) {
-  Expr start = chunk * chunks.getWidth() + first;
-  return llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
-    return loadPadded(row, start + i, chunks.layout.type.getColumns(),
-                      chunks.getCount() * chunks.getWidth());
-  });
+Expr llm::loadInput(const Chunks &chunks, Pointer row, Expr column) {
+  return loadPadded(row, column, chunks.layout.type.getColumns(),
+                    chunks.getCount() * chunks.getWidth());
 }
 
 namespace {
-/// Goes through the chunks. For each, one thread an output stages the weights
-/// while the other threads stage the inputs, and then all multiply.
+/// Goes through the chunks. For each, the threads stage both operands in the
+/// workgroup's memory, as `[tokens, depth]` and `[depth, outputs]`, and then
+/// multiply them.
 class StagedProduct : public TileProduct {
 public:
   StagedProduct(ProgramBuilder &p, const Chunks &chunks)
-      : p(p), chunks(chunks) {}
+      : p(p), chunks(chunks), thread(p.getThread()) {}
 
   Exprs multiply(const Tile &tile, const View &inputs,
                  const View &weights) override {
-    Expr thread = p.getThread();
+    int64_t width = chunks.getWidth();
     auto addChunk = [&](Expr chunk, const Exprs &sums) {
-      auto loadWeights = [&] {
-        Expr row = minimum(tile.firstOutput + thread, tile.lastOutput);
-        stageWeights(thread, chunks.load(weights, row, kScalar, chunk));
-      };
-      p.branch(thread < Tile::kOutputs, loadWeights, [&] {
-        Expr token = thread % Tile::kTokens, half = thread / Tile::kTokens % 2;
-        Pointer row =
-            inputs.at(minimum(tile.firstToken + token, tile.lastToken));
-        stageInputs(token, half, row, chunk);
+      Expr output = thread % Tile::kOutputs;
+      Expr row = minimum(tile.firstOutput + output, tile.lastOutput);
+      Expr scale = chunks.loadScale(weights, row, kScalar, chunk);
+      p.loop(thread / Tile::kOutputs, chunks.getQuads(),
+             kThreads / Tile::kOutputs, [&](Expr quad) {
+               Exprs values = chunks.loadQuad(weights, row, kScalar,
+                                              chunk * chunks.getQuads() + quad);
+               stageWeights(quad * (4 * Tile::kOutputs) + output, values,
+                            scale);
+             });
+      p.loop(thread, Tile::kTokens * width, kThreads, [&](Expr i) {
+        Expr token = i / width, k = i % width;
+        Pointer from = getInputs(tile, inputs, token);
+        stageInput(token, k, loadInput(chunks, from, chunk * width + k));
       });
       p.barrier();
-      Exprs updated = addStaged(thread, sums);
+      Exprs updated = addStaged(sums);
       p.barrier();
       return updated;
     };
@@ -48,56 +50,60 @@ public:
   }
 
 protected:
-  virtual void stageWeights(Expr output, const Chunks::Contents &contents) = 0;
-  /// Two threads take each token, as `half` 0 and 1.
-  virtual void stageInputs(Expr token, Expr half, Pointer row, Expr chunk) = 0;
-  virtual Exprs addStaged(Expr thread, Exprs sums) = 0;
+  /// Stages a quad, whose first value goes to `offset`.
+  virtual void stageWeights(Expr offset, ArrayRef<Expr> values, Expr scale) = 0;
+  virtual void stageInput(Expr token, Expr k, Expr value) = 0;
+  virtual Exprs addStaged(Exprs sums) = 0;
+
+  static Pointer getInputs(const Tile &tile, const View &inputs, Expr token) {
+    return inputs.at(minimum(tile.firstToken + token, tile.lastToken));
+  }
+  std::pair<Expr, Expr> locateSum(size_t i) {
+    return Tile::locateSum(thread, p.index(i));
+  }
 
   ProgramBuilder &p;
   const Chunks &chunks;
+  Expr thread;
 };
 
 /// Outer products in registers.
 class ScalarProduct : public StagedProduct {
 public:
   ScalarProduct(ProgramBuilder &p, const Chunks &chunks)
-      : StagedProduct(p, chunks),
-        inputs(p.allocateInGroup(p.getF32Type(),
-                                 chunks.getWidth() * Tile::kTokens)),
+      : StagedProduct(p, chunks), stride(chunks.getWidth() + 1),
+        inputs(p.allocateInGroup(p.getF32Type(), Tile::kTokens * stride)),
         weights(p.allocateInGroup(p.getF32Type(),
                                   chunks.getWidth() * Tile::kOutputs)) {}
 
 private:
-  void stageWeights(Expr output, const Chunks::Contents &contents) override {
-    for (auto [k, value] : llvm::enumerate(contents.values))
-      (weights + output + k * Tile::kOutputs).store(value * contents.scale);
+  void stageWeights(Expr offset, ArrayRef<Expr> values, Expr scale) override {
+    for (auto [k, value] : llvm::enumerate(values)) {
+      Pointer to = weights + offset + k * Tile::kOutputs;
+      to.store(value * scale);
+    }
   }
 
-  void stageInputs(Expr token, Expr half, Pointer row, Expr chunk) override {
-    int64_t count = chunks.getWidth() / 2;
-    Expr first = half * count;
-    for (auto [k, value] :
-         llvm::enumerate(loadInputs(chunks, row, chunk, first, count)))
-      (inputs + token + (first + k) * Tile::kTokens).store(value);
+  void stageInput(Expr token, Expr k, Expr value) override {
+    (inputs + token * stride + k).store(value);
   }
 
-  Exprs addStaged(Expr thread, Exprs sums) override {
-    return p.unrolledLoop(
-        0, chunks.getWidth(), 1, sums, [&](Expr k, Exprs sums) {
-          Exprs left, right;
-          for (int64_t i = 0; i < Tile::kSide; ++i) {
-            auto [token, output] =
-                Tile::locateSum(thread, p.index(i * Tile::kSide + i));
-            left.push_back((inputs + token + k * Tile::kTokens).load());
-            right.push_back((weights + output + k * Tile::kOutputs).load());
-          }
-          for (auto [i, sum] : llvm::enumerate(sums))
-            sum =
-                multiplyAdd(left[i / Tile::kSide], right[i % Tile::kSide], sum);
-          return sums;
-        });
+  Exprs addStaged(Exprs sums) override {
+    return p.loop(0, chunks.getWidth(), 1, sums, [&](Expr k, Exprs sums) {
+      Exprs left, right;
+      for (int64_t i = 0; i < Tile::kSide; ++i) {
+        auto [token, output] = locateSum(i * Tile::kSide + i);
+        left.push_back((inputs + token * stride + k).load());
+        right.push_back((weights + output + k * Tile::kOutputs).load());
+      }
+      for (auto [i, sum] : llvm::enumerate(sums))
+        sum = multiplyAdd(left[i / Tile::kSide], right[i % Tile::kSide], sum);
+      return sums;
+    });
   }
 
+  /// Odd, which puts the tokens in different banks.
+  int64_t stride;
   Pointer inputs, weights;
 };
 
@@ -112,47 +118,81 @@ public:
         weights(p.allocateInGroup(p.getF16Type(), depth * Tile::kOutputs)),
         products(
             p.allocateInGroup(p.getF32Type(), Tile::kTokens * Tile::kOutputs)),
-        inputScales(p.allocateInGroup(p.getF32Type(), 2 * Tile::kTokens)),
+        inputScales(p.allocateInGroup(p.getF32Type(), Tile::kTokens)),
         weightScales(p.allocateInGroup(p.getF32Type(), Tile::kOutputs)) {}
 
   static int64_t getDepth(const Chunks &chunks, int64_t size) {
     return llvm::divideCeilSigned(chunks.getWidth(), size) * size;
   }
   static int64_t getBytes(int64_t depth) {
-    return (2 * Tile::kTokens + Tile::kOutputs) * (2 * depth + 4) +
-           Tile::kTokens * Tile::kOutputs * 4;
+    return (2 * Tile::kTokens + Tile::kOutputs) * depth * 2 +
+           (Tile::kTokens * Tile::kOutputs + Tile::kTokens + Tile::kOutputs) *
+               4;
+  }
+
+  Exprs multiply(const Tile &tile, const View &inputs,
+                 const View &weights) override {
+    if (!isPrepared)
+      prepare(tile, inputs);
+    isPrepared = true;
+    Exprs sums = StagedProduct::multiply(tile, inputs, weights);
+    for (size_t i = 0; i < sums.size(); i += Tile::kSide) {
+      Expr scale = (inputScales + locateSum(i).first).load();
+      for (Expr &sum : MutableArrayRef(sums).slice(i, Tile::kSide))
+        sum = sum * scale;
+    }
+    return sums;
   }
 
 private:
-  void stageWeights(Expr output, const Chunks::Contents &contents) override {
-    Exprs values = contents.values;
-    values.resize(depth, p.splat(0, kScalar));
-    for (auto [k, value] : llvm::enumerate(values))
-      (weights + output + k * Tile::kOutputs).store(value);
-    (weightScales + output).store(contents.scale);
-  }
-
-  void stageInputs(Expr token, Expr half, Pointer row, Expr chunk) override {
+  /// Finds the scale of each token, and zeroes the padding of the depth.
+  void prepare(const Tile &tile, const View &source) {
     // The largest input becomes this, so that low parts are rarely subnormal.
     constexpr double kPeak = 0x1p14;
-    Exprs values =
-        loadInputs(chunks, row, chunk, p.index(0), chunks.getWidth());
-    Expr peak = p.splat(0x1p-100, kScalar);
-    for (Expr value : values)
-      peak = maximum(magnitude(value), peak);
-    Expr slot = half * Tile::kTokens + token, factor = kPeak / peak;
-    (inputScales + slot).store(peak / kPeak);
-
-    values.resize(depth, p.splat(0, kScalar));
-    Expr isHigh = equal(half, 0);
-    for (auto [k, value] : llvm::enumerate(values)) {
-      // Clearing the bits that f16 lacks splits exactly, however it rounds.
-      Expr scaled = value * factor;
-      Expr high =
-          (scaled.bitcast(p.getI32Type()) & -0x2000).bitcast(p.getF32Type());
-      Expr part = select(isHigh, high, scaled - high);
-      (inputs + slot * depth + k).store(part);
+    constexpr int64_t kTeam = kThreads / Tile::kTokens;
+    Pointer row = getInputs(tile, source, thread / kTeam);
+    auto findPeak = [&](Pointer from, Expr::Operand begin, int64_t end,
+                        int64_t step) {
+      return p.loop(
+          begin, end, step, p.splat(0x1p-100, kScalar),
+          [&](Expr i, Exprs peak) -> Exprs {
+            return {maximum(magnitude((from + i).load().toF32()), peak[0])};
+          })[0];
+    };
+    (products + thread)
+        .store(findPeak(row, thread % kTeam, chunks.layout.type.getColumns(),
+                        kTeam));
+    if (depth != chunks.getWidth()) {
+      static_assert(2 * Tile::kTokens == Tile::kOutputs);
+      p.loop(thread, depth * Tile::kOutputs, kThreads, [&](Expr i) {
+        (inputs + i).store(p.splat(0, kScalar));
+        (weights + i).store(p.splat(0, kScalar));
+      });
     }
+    p.barrier();
+    p.branch(thread < Tile::kTokens, [&] {
+      Expr scale = findPeak(products + thread * kTeam, 0, kTeam, 1) / kPeak;
+      (inputScales + thread).store(scale);
+    });
+    p.barrier();
+  }
+
+  void stageWeights(Expr offset, ArrayRef<Expr> values, Expr scale) override {
+    for (auto [k, value] : llvm::enumerate(values))
+      (weights + offset + k * Tile::kOutputs).store(value);
+    p.branch(offset < Tile::kOutputs,
+             [&] { (weightScales + offset).store(scale); });
+  }
+
+  void stageInput(Expr token, Expr k, Expr value) override {
+    // Clearing the bits that f16 lacks splits exactly, however it rounds.
+    Expr scaled = value / (inputScales + token).load();
+    Expr high =
+        (scaled.bitcast(p.getI32Type()) & -0x2000).bitcast(p.getF32Type());
+    Pointer to = inputs + token * depth + k;
+    to.store(high);
+    Expr low = scaled - high;
+    (to + Tile::kTokens * depth).store(low);
   }
 
   Value loadMatrix(Pointer from, int64_t stride, StringRef role) {
@@ -162,15 +202,16 @@ private:
         UnitAttr());
   }
 
-  Exprs addStaged(Expr thread, Exprs sums) override {
+  Exprs addStaged(Exprs sums) override {
     int64_t across = Tile::kOutputs / size;
     Expr subgroup = p.getSubgroup(), subgroups = p.countSubgroups();
     p.loop(subgroup, Tile::kTokens / size * across, subgroups, [&](Expr block) {
       Expr token = block / across * size, output = block % across * size;
       auto type = gpu::MMAMatrixType::get({size, size}, p.getF32Type(), "COp");
-      Value product = gpu::SubgroupMmaConstantMatrixOp::create(
+      Value zero = gpu::SubgroupMmaConstantMatrixOp::create(
           p, type, p.splat(0, kScalar));
-      for (int64_t k = 0; k < depth; k += size) {
+      auto addStep = [&](Expr k, Exprs sum) -> Exprs {
+        Value product = sum[0];
         Value right = loadMatrix(weights + output + k * Tile::kOutputs,
                                  Tile::kOutputs, "BOp");
         for (int64_t half : {Tile::kTokens, int64_t{0}}) {
@@ -179,7 +220,9 @@ private:
           product = gpu::SubgroupMmaComputeOp::create(
               p, type, left, right, product, UnitAttr(), UnitAttr());
         }
-      }
+        return {p.wrap(product)};
+      };
+      Value product = p.loop(0, depth, size, p.wrap(zero), addStep)[0];
       Pointer to = products + token * Tile::kOutputs + output;
       gpu::SubgroupMmaStoreMatrixOp::create(
           p, product, to.buffer, ValueRange{to.offset},
@@ -188,15 +231,15 @@ private:
     p.barrier();
 
     for (auto [i, sum] : llvm::enumerate(sums)) {
-      auto [token, output] = Tile::locateSum(thread, p.index(i));
+      auto [token, output] = locateSum(i);
       Expr product = (products + token * Tile::kOutputs + output).load();
-      product = product * (inputScales + token).load();
       sum = multiplyAdd(product, (weightScales + output).load(), sum);
     }
     return sums;
   }
 
   int64_t size, depth;
+  bool isPrepared = false;
   Pointer inputs, weights, products, inputScales, weightScales;
 };
 } // namespace

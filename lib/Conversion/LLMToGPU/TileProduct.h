@@ -35,9 +35,8 @@ public:
                          const View &weights) = 0;
 };
 
-/// `count` inputs from column `first` of a chunk on, with zeros past the end.
-Exprs loadInputs(const Chunks &chunks, Pointer row, Expr chunk, Expr first,
-                 int64_t count);
+/// An input as f32, or zero in the padding of the last chunk.
+Expr loadInput(const Chunks &chunks, Pointer row, Expr column);
 
 std::unique_ptr<TileProduct> createScalarProduct(ProgramBuilder &p,
                                                  const Chunks &chunks);
