@@ -14,7 +14,7 @@ llm_dialect_library(LLMBundle
   WeightSource.cpp
   WeightsFile.cpp
   LINK LLMNumerics LLMPipelines LLMSupport LLMTarget LLMTargetOpenCL
-    LLMTargetSPIRV)
+    LLMSPIRVCode)
 target_include_directories(LLMBundle PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_include_directories(LLMBundle SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})
 target_link_libraries(LLMBundle PRIVATE lldELF lldMachO)

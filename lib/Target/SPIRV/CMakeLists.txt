@@ -3,16 +3,20 @@ llm_dialect_library(LLMTargetSPIRV
   ConvertToSPIRV.cpp
   ExpandGPUMath.cpp
   Interface.cpp
-  Metal.cpp
   Patterns.cpp
-  Serialize.cpp
   LINK LLMNumerics LLMTarget)
+
+# Apart from the passes, so that the plugin needs no library but MLIR.
+llm_dialect_library(LLMSPIRVCode
+  Metal.cpp
+  Serialize.cpp
+  LINK LLMTargetSPIRV)
 
 # use_library(<source> <imported target> <definitions>...)
 # Links by path, so that the installed package need not find the library again.
 function(use_library source library)
   get_target_property(file ${library} LOCATION)
-  target_link_libraries(LLMTargetSPIRV PRIVATE ${file})
+  target_link_libraries(LLMSPIRVCode PRIVATE ${file})
   set_source_files_properties(${source} PROPERTIES
     INCLUDE_DIRECTORIES $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>
     COMPILE_DEFINITIONS "${ARGN}")
