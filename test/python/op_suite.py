@@ -13,7 +13,13 @@ import pytest
 import harness
 
 DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
-VARIANTS = {"tuned": {}, "linalg": {"path": "linalg"}, "baseline": {"cpu": "x86-64"}}
+VARIANTS = {
+    "tuned": {},
+    "linalg": {"path": "linalg"},
+    "baseline": {"cpu": "x86-64"},
+    "vulkan": {"device": "vulkan"},
+    "vulkan_baseline": {"device": "vulkan:baseline"},
+}
 LIST = "tensor<?xi32>"
 TABLE = "tensor<?x?xi32>"
 PLACES = {"table": TABLE, "sequences": LIST, "positions": LIST}
@@ -39,13 +45,15 @@ def paged(cache, type_):
 class Suite:
     """`cases` maps names to functions, or to objects that have one as `source`.
 
-    Every `baseline_step`-th case is also compiled for a CPU without AVX.
+    One case in `baseline_step` is also compiled for a CPU without AVX, and another for the
+    baseline GPU. On a GPU the cases take the subgroup sizes in turn.
     """
 
     def __init__(self, cases, baseline_step=3):
         self.cases = cases
         self.names = {variant: list(cases) for variant in VARIANTS}
         self.names["baseline"] = list(cases)[::baseline_step]
+        self.names["vulkan_baseline"] = list(cases)[1::baseline_step]
         self.bundles = {}
 
     @functools.cached_property
@@ -60,7 +68,9 @@ class Suite:
             )
             folder = Path(self.folder.name) / variant
             self.bundles[variant] = harness.compile_mlir(source, folder, **VARIANTS[variant])
-        return self.bundles[variant].call(name, *inputs, **options)
+        sizes = harness.SUBGROUP_SIZES
+        bundle = self.bundles[variant].using(subgroups=sizes[list(self.cases).index(name) % 3])
+        return bundle.call(name, *inputs, **options)
 
     def _calls(self, names):
         for variant, compiled in self.names.items():

@@ -262,7 +262,7 @@ LogicalResult llm::linkRuntime(ModuleOp module, ArrayRef<EntryPoint> entries) {
       continue;
     }
     // A user's function may be called `memcpy`, or like an entry point.
-    std::string name = ("llm." + function.getName()).str();
+    std::string name = ("function." + function.getName()).str();
     if (!function.getName().contains('.') &&
         failed(symbols.rename(function, name)))
       return function.emitOpError("cannot be renamed to ") << name;

@@ -1,0 +1,47 @@
+"""Models on Vulkan, under the validation layers, give transformers' logits."""
+
+import re
+
+import pytest
+
+import harness
+from test_models import EXACT, INT8, assert_matches, checkpoint  # noqa: F401
+
+FP8 = "e4m3_e4m3_f16"
+
+
+@pytest.mark.parametrize("device", ["vulkan", "vulkan:baseline"])
+@pytest.mark.parametrize(
+    ("name", "scheme", "subgroups"),
+    [("llama", FP8, 4), ("llama3-bf16-tied", "q4f16_1", 8), ("llama-odd", "q3f16_0", 16)],
+)
+def test_quantized(name, scheme, subgroups, device, checkpoint, compile_model):  # noqa: F811
+    folder = checkpoint(name)
+    bundle = compile_model(folder, scheme, kv_dtype="f32", device=device)
+    assert_matches(bundle.using(subgroups=subgroups), folder, scheme, EXACT, count=67)
+
+
+def test_gpt2_with_an_f16_cache_and_int8_activations(checkpoint, compile_model):  # noqa: F811
+    folder = checkpoint("gpt2")
+    bundle = compile_model(folder, "q4_0", activations="int8", device="vulkan:baseline")
+    assert_matches(bundle, folder, "q4_0", INT8, count=67)
+
+
+def test_windows_and_split_keys(checkpoint, compile_model):  # noqa: F811
+    """Weights, activations and the cache are all larger than a binding."""
+    folder = checkpoint("llama")
+    bundle = compile_model(folder, "q0f32", device="vulkan:baseline:max-buffer-bytes=65536")
+    assert max(weight["bytes"] for weight in bundle.manifest["weights"]) > 65536
+    assert_matches(bundle, folder, "q0f32", EXACT, count=560, decode_from=557)
+
+
+def test_real_model_in_fp8_on_the_baseline(tmp_path):
+    model, bundle = "HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path / "bundle"
+    harness.llmc(
+        "compile", model, "--quantization", FP8, "--device", "vulkan:baseline", "-o", bundle
+    )
+    for program in (bundle / "kernels").glob("*.spv"):
+        text = harness.run(["spirv-dis", program]).stdout
+        assert re.findall(r"OpCapability (\w+)", text) == ["Shader"]
+    options = ["--prompt", "What is the capital of France?", "--max-tokens", 8, "--temperature", 0]
+    assert "Paris" in harness.llmc("run", bundle, *options, env=harness.gpu_env()).stdout
