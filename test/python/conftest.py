@@ -1,11 +1,14 @@
 """Fixtures for all tests. Plain helpers are in harness.py and oracles.py."""
 
+import functools
 import itertools
 
 import numpy as np
 import pytest
 
+import checkpoints
 import harness
+from tiny_models import MODELS
 
 
 @pytest.fixture
@@ -38,3 +41,15 @@ def compile_model(new_folder):
     return lambda folder, scheme, **options: harness.compile_model(
         folder, new_folder(), scheme, **options
     )
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """`checkpoint(name)` gives the folder of one of `tiny_models.MODELS`."""
+
+    @functools.cache
+    def save(name):
+        config, storage = MODELS[name]
+        return checkpoints.save(config, tmp_path_factory.mktemp(name), **storage)
+
+    return save

@@ -16,8 +16,8 @@ import test_ops_quantized as quantized
 from op_suite import Cache, normal, numbered
 from oracles import INTEGER_SCHEMES, relative_l2
 from test_embedding import EXAMPLE, INCLUDE, PROMPT
-from test_models import EXACT, INT8, assert_matches
 from test_ops_quantized import CUSTOM, Matmul
+from tiny_models import EXACT, INT8, assert_matches
 
 # The variant that each of qemu's CPUs should pick.
 CPUS = {"cortex-a53": "baseline", "cortex-a76": "dotprod", "max": "i8mm"}

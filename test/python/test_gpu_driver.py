@@ -148,9 +148,10 @@ def test_matrices_are_used_only_where_the_device_has_them(compile_mlir, rng):
         (bundle, 8),
         (bundle.using("--no-matrices"), 0),
         (bundle.using(subgroups=4), 0),
+        (bundle.using(subgroups=16), 0),
     ]:
         error = relative_l2(used.call("matmul", x, w), x @ round_trip(w, "q4_0").T)
-        assert error < (2e-3 if size else 1e-5)
+        assert error < 1e-5
         assert max(kernel["matrix"] for kernel in used.report["kernels"]) == size
 
 

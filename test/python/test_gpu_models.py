@@ -5,7 +5,7 @@ import re
 import pytest
 
 import harness
-from test_models import EXACT, INT8, assert_matches, checkpoint  # noqa: F401
+from tiny_models import EXACT, INT8, assert_matches
 
 FP8 = "e4m3_e4m3_f16"
 
@@ -15,19 +15,19 @@ FP8 = "e4m3_e4m3_f16"
     ("name", "scheme", "subgroups"),
     [("llama", FP8, 4), ("llama3-bf16-tied", "q4f16_1", 8), ("llama-odd", "q3f16_0", 16)],
 )
-def test_quantized(name, scheme, subgroups, device, checkpoint, compile_model):  # noqa: F811
+def test_quantized(name, scheme, subgroups, device, checkpoint, compile_model):
     folder = checkpoint(name)
     bundle = compile_model(folder, scheme, kv_dtype="f32", device=device)
     assert_matches(bundle.using(subgroups=subgroups), folder, scheme, EXACT, count=67)
 
 
-def test_gpt2_with_an_f16_cache_and_int8_activations(checkpoint, compile_model):  # noqa: F811
+def test_gpt2_with_an_f16_cache_and_int8_activations(checkpoint, compile_model):
     folder = checkpoint("gpt2")
     bundle = compile_model(folder, "q4_0", activations="int8", device="vulkan:baseline")
     assert_matches(bundle, folder, "q4_0", INT8, count=67)
 
 
-def test_windows_and_split_keys(checkpoint, compile_model):  # noqa: F811
+def test_windows_and_split_keys(checkpoint, compile_model):
     """Weights, activations and the cache are all larger than a binding."""
     folder = checkpoint("llama")
     bundle = compile_model(folder, "q0f32", device="vulkan:baseline:max-buffer-bytes=65536")

@@ -9,7 +9,7 @@ import pytest
 import harness
 from harness import tool
 from test_inline_math import mapping
-from test_models import EXACT, assert_matches, checkpoint  # noqa: F401
+from tiny_models import EXACT, assert_matches
 
 # Sums the numbers from %a up to %b.
 LOOP = """
@@ -40,7 +40,7 @@ def assert_plain_opencl(bundle):
 
 
 @pytest.mark.parametrize("scheme", ["e4m3_e4m3_f16", "q4f16_0"])
-def test_model(scheme, checkpoint, compile_model):  # noqa: F811
+def test_model(scheme, checkpoint, compile_model):
     folder = checkpoint("llama")
     bundle = compile_model(folder, scheme, kv_dtype="f32", device="opencl")
     assert_plain_opencl(bundle)

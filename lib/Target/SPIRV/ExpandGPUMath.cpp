@@ -39,44 +39,13 @@ static void flushUnderflow(Operation *exp) {
   exp->erase();
 }
 
-/// Vulkan counts the bits only of 32-bit words. `combine` takes the counts of
-/// the high and the low word of a 64-bit integer.
-template <typename OpTy>
-static void expandBitCount(RewritePatternSet &patterns,
-                           Expr (*combine)(Expr, Expr)) {
-  expand<OpTy>(patterns, [=](OpTy, ArrayRef<Expr> x) {
-    Type type = x[0].getElementType(), i32 = x[0].getBuilder().getI32Type();
-    if (type.isIndex() || type == i32)
-      return Expr();
-    if (type.isInteger(64)) {
-      Expr high = (x[0] >> 32).to(i32).apply<OpTy>();
-      return combine(high, x[0].to(i32).apply<OpTy>()).to(type);
-    }
-    Expr word = x[0].zeroExtend(i32);
-    unsigned unused = 32 - type.getIntOrFloatBitWidth();
-    bool countsZeros = std::is_same_v<OpTy, math::CountLeadingZerosOp>;
-    return (word.apply<OpTy>() - (countsZeros ? unused : 0)).to(type);
-  });
-}
-
-static void populateBitCountPatterns(RewritePatternSet &patterns) {
-  expandBitCount<math::CtPopOp>(patterns,
-                                [](Expr high, Expr low) { return high + low; });
-  expandBitCount<math::CountLeadingZerosOp>(patterns, [](Expr high, Expr low) {
-    return select(equal(high, 32), low + 32, high);
-  });
-  expand<math::CountTrailingZerosOp>(patterns, [](auto, ArrayRef<Expr> x) {
-    Expr below = x[0] - 1;
-    return (below & (x[0] ^ -1)).apply<math::CtPopOp>();
-  });
-}
-
 static void populateInstructionPatterns(RewritePatternSet &patterns) {
-  populateBitCountPatterns(patterns);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   constexpr double kSmallest = std::numeric_limits<float>::min();
   expandUnary<math::TruncOp>(patterns, roundTowardsZero);
   expandUnary<math::RoundOp>(patterns, roundHalfAway);
+  // Some drivers' own instruction rounds ties away from zero.
+  expandUnary<math::RoundEvenOp>(patterns, roundToEven);
   expandUnary<math::IsFiniteOp>(
       patterns, [=](Expr x) { return magnitude(x) < kInfinity; });
   expandUnary<math::IsInfOp>(

@@ -275,7 +275,10 @@ VulkanAdapter::VulkanAdapter(std::shared_ptr<VkInstance_T> instance,
   vkGetPhysicalDeviceFeatures2(physical, &features.core);
   readProperties(*this, features.sizeControl.subgroupSizeControl &&
                             features.sizeControl.computeFullSubgroups);
-  if (features.matrix.cooperativeMatrix && offers.has("subgroups"))
+  // With wider subgroups lavapipe still offers its matrices, and crashes on
+  // them.
+  bool isBroken = properties.vendorID == VK_VENDOR_ID_MESA && subgroupSize > 8;
+  if (features.matrix.cooperativeMatrix && offers.has("subgroups") && !isBroken)
     matrices = findMatrixSizes(*this);
   features.matrix.cooperativeMatrix = !matrices.empty();
   for (const auto &[feature, flags] : features.byName())

@@ -6,8 +6,9 @@
 !list = tensor<?xi32>
 !table = tensor<?x?xi32>
 
+// Only the page that is being copied has a buffer of its own.
 // CHECK-LABEL: @in_place
-// CHECK-NOT: memref.{{alloc|copy}}{{.*}}x8xf16
+// CHECK-NOT: memref.{{alloc|copy}}{{.*}}?x3x2x8xf16
 // CHECK: return %arg0,
 func.func @in_place(%c: !cache, %t: !table, %s: !list, %p: !list, %x: !heads) -> (!cache, !heads) {
   %copied = llm.kv_copy_pages %c, %s, %p : !cache, !list

@@ -1,0 +1,57 @@
+"""The small models that every target is tested on, and how closely it must match."""
+
+import torch
+
+import checkpoints
+from checkpoints import gpt2, llama, random_tokens
+from oracles import relative_l2
+
+EXACT = 1e-4
+INT8 = 4e-2
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 5e5,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+# A configuration, and how it is stored.
+MODELS = {
+    "llama": (llama(), {}),
+    "llama2-f16-sharded": (
+        llama(num_key_value_heads=4),
+        {"dtype": torch.float16, "shard_size": "200KB"},
+    ),
+    "llama3-bf16-tied": (
+        llama(
+            head_dim=64,
+            num_key_value_heads=1,
+            rope_parameters=LLAMA3_ROPE,
+            tie_word_embeddings=True,
+        ),
+        {"dtype": torch.bfloat16},
+    ),
+    "llama-biases": (llama(attention_bias=True, mlp_bias=True), {}),
+    # No size fills a tile or a group.
+    "llama-odd": (
+        llama(
+            vocab_size=251,
+            hidden_size=102,
+            intermediate_size=77,
+            num_attention_heads=3,
+            num_key_value_heads=1,
+        ),
+        {},
+    ),
+    "gpt2": (gpt2(), {}),
+}
+
+
+def assert_matches(bundle, folder, scheme, tolerance, *, count=107, decode_from=61):
+    """The default lengths start decoding inside a page and cross into two more."""
+    tokens = random_tokens(count)
+    expected = checkpoints.logits(folder, tokens, scheme)
+    assert relative_l2(bundle.logits(tokens), expected) < tolerance, "prefill"
+    decoded = bundle.logits(tokens, decode_from=decode_from)[decode_from:]
+    assert relative_l2(decoded, expected[decode_from:]) < tolerance, "decode"
