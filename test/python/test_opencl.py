@@ -19,6 +19,19 @@ LOOP = """
       %next = arith.addi %sum, %i : i32
       scf.yield %next : i32
     }"""
+# Counts the bits of %a.
+WHILE = """
+    %zero = arith.constant 0 : i32
+    %one = arith.constant 1 : i32
+    %last, %r = scf.while (%rest = %a, %count = %zero) : (i32, i32) -> (i32, i32) {
+      %more = arith.cmpi ne, %rest, %zero : i32
+      scf.condition(%more) %rest, %count : i32, i32
+    } do {
+    ^bb0(%rest: i32, %count: i32):
+      %half = arith.shrui %rest, %one : i32
+      %next = arith.addi %count, %one : i32
+      scf.yield %half, %next : i32, i32
+    }"""
 TANH = "%r = math.tanh %a : f32"
 
 
@@ -61,6 +74,12 @@ def test_loops_are_signed(compile_mlir):
     ranges = [(-3, 5), (4, -2), (-9, -6), (7, 7), (2**31 - 3, 2**31 - 1)]
     expected = np.array([sum(range(*bounds)) for bounds in ranges]).astype(np.int32)
     np.testing.assert_array_equal(bundle.call("f", *np.int32(ranges).T), expected)
+
+
+def test_while(compile_mlir):
+    bundle = compile_mlir(mapping("f", WHILE, "i32", "i32"), device="opencl")
+    assert_plain_opencl(bundle)
+    assert bundle.call("f", np.int32([0, 1, 5, 256, -1])).tolist() == [0, 1, 3, 9, 32]
 
 
 def test_threads_share_a_word_without_narrow_storage(compile_mlir, rng):

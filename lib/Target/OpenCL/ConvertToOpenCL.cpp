@@ -212,6 +212,13 @@ static LogicalResult convertBody(emitc::FuncOp function, bool sharesBuffers) {
           applyFullConversion(function, target, std::move(patterns), config)))
     return failure();
 
+  // Upstream's pattern for `scf.while` assigns values that it has not
+  // converted.
+  function.walk([](emitc::AssignOp assign) {
+    auto cast = assign.getValue().getDefiningOp<UnrealizedConversionCastOp>();
+    if (cast && cast.getType(0) != assign.getVar().getType().getValueType())
+      assign.getValueMutable().set(cast.getOperand(0));
+  });
   SmallVector<UnrealizedConversionCastOp> casts;
   function.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
   reconcileUnrealizedCasts(casts);
@@ -225,12 +232,11 @@ static LogicalResult checkLimits(gpu::GPUModuleOp source, ModuleOp module,
     return succeeded(checkLimit(source, target, needed, limit, what));
   };
   GPUAttr gpu = target.getGpu();
-  return success(
-      fits(program.getThreads(), gpu.getMaxThreads(), "threads") &&
-      fits(getLocalBytes(module), gpu.getMaxSharedBytes(),
-           "bytes of workgroup memory") &&
-      fits(getConstantBytes(gpu, program), gpu.getMaxConstantBytes(),
-           "bytes of arguments"));
+  return success(fits(program.getThreads(), gpu.getMaxThreads(), "threads") &&
+                 fits(getLocalBytes(module), gpu.getMaxSharedBytes(),
+                      "bytes of workgroup memory") &&
+                 fits(getConstantBytes(gpu, program), gpu.getMaxConstantBytes(),
+                      "bytes of arguments"));
 }
 
 static OwningOpRef<ModuleOp> convertProgram(gpu::GPUModuleOp source,
