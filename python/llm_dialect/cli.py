@@ -54,7 +54,8 @@ def _run(args: Namespace) -> None:
     prompt = tokenizer.encode(args.prompt) if raw else tokenizer.encode_chat(args.prompt)
     if not prompt:
         raise Error("--prompt is empty, and this model has no start token to continue from")
-    sampling = Sampling(**{"max_tokens": DEFAULT_MAX_TOKENS} | _given(args, Sampling))
+    given = _given(args, Sampling)
+    sampling = Sampling(max_tokens=given.pop("max_tokens", DEFAULT_MAX_TOKENS), **given)
     with _open(folder, options).generate(
         prompt, sampling, stop=tokenizer.end_token, vocab_limit=tokenizer.size
     ) as ids:
