@@ -1,8 +1,9 @@
 llm_dialect_library(LLMTarget
   DetectTarget.cpp
   Device.cpp
+  ExpandGPUMath.cpp
   HostFacts.cpp
   Machine.cpp
   Platform.cpp
   Programs.cpp
-  LINK LLMIR)
+  LINK LLMIR LLMNumerics)

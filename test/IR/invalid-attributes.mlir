@@ -45,6 +45,16 @@ func.func private @f() attributes {llm.tile = array<i64: 4>}
 
 // -----
 
+// expected-error @below {{'llm.program' must be a #llm.program on a module}}
+func.func private @f() attributes {llm.program}
+
+// -----
+
+// expected-error @below {{'llm.on_device' must be a unit attribute}}
+func.func private @f() attributes {llm.on_device = 1}
+
+// -----
+
 // expected-error @below {{'llm.keep_float' must be a unit attribute on an llm.embedding}}
 func.func private @f() attributes {llm.keep_float}
 

@@ -149,8 +149,8 @@ LAYERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def bundle(tmp_path_factory):
+@pytest.fixture(scope="module", params=["cpu", "vulkan:baseline"])
+def bundle(request, tmp_path_factory):
     functions = (
         f"""func.func @{name}(%x: !x, %v: tensor<40xf32>, %wa: !w, %wb: !w) -> (!x, !x) {{
           %c0 = arith.constant 0 : index
@@ -163,7 +163,8 @@ def bundle(tmp_path_factory):
         }}\n"""
         for name, (body, _) in LAYERS.items()
     )
-    return compile_mlir(PRELUDE + "".join(functions), tmp_path_factory.mktemp("fusion") / "b")
+    folder = tmp_path_factory.mktemp("fusion") / "bundle"
+    return compile_mlir(PRELUDE + "".join(functions), folder, device=request.param)
 
 
 @pytest.mark.parametrize("tokens", [1, 7, 300])

@@ -29,6 +29,8 @@ static LogicalResult schedule(Host host, ArrayRef<Operation *> ops) {
     launchAttention(host, attention);
   } else if (auto quantize = dyn_cast<QuantizeOp>(last)) {
     launchQuantize(host, quantize);
+  } else if (auto assemble = dyn_cast<AssembleOp>(last)) {
+    launchAssemble(host, assemble);
   } else if (auto dequantize = dyn_cast<DequantizeOp>(last)) {
     launchDequantize(host, dequantize);
   } else if (auto read = dyn_cast<KVReadOp>(last)) {

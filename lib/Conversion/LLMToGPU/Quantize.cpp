@@ -100,67 +100,139 @@ static View launchTensorPeak(Host host, QuantizeOp op) {
       rows);
 }
 
-/// A thread takes a group of four rows, so that it writes only whole words.
+namespace {
+/// A thread that fills a group of four rows, and so writes only whole words.
+struct GroupWriter {
+  /// `load` for each row, given where it is in the source. Rows that pad the
+  /// last panel get the panel's first.
+  Expr loadRows(function_ref<Expr(Pointer, Expr row)> load) const {
+    Expr first = row - row % kRows;
+    return gatherLanes(4, [&](int64_t lane) {
+      Expr own =
+          select(row + lane < chunks.layout.type.getRows(), row + lane, first);
+      Pointer panel = source.at(row / kRows);
+      return load(panel + own % kRows * sourceColumns, own);
+    });
+  }
+
+  Expr zeroPadding(Expr values) const {
+    return select(countLanes(row, 4) < chunks.layout.type.getRows(), values, 0);
+  }
+
+  void storeFloats(Expr floats) const {
+    chunks.storeFloats(matrix, row, group, floats);
+  }
+
+  void storeCodes(function_ref<Expr(Expr column)> getCodes) const {
+    int64_t size = chunks.layout.scheme.getGroupSize(),
+            run = size % 32 ? size : 32;
+    // Codes shift through the values of a loop, so their formula stands once.
+    auto shift = [&](Expr i, Exprs codes) {
+      codes.push_back(getCodes(group * size + i));
+      codes.erase(codes.begin());
+      return codes;
+    };
+    p.loop(0, size, run, [&](Expr start) {
+      Expr zero = Expr::constant(p, VectorType::get(4, p.getI32Type()), 0);
+      Exprs codes = p.loop(start, start + run, 1, Exprs(run, zero), shift);
+      chunks.storeCodes(matrix, row, group, start, codes);
+    });
+  }
+
+  ProgramBuilder &p;
+  const Chunks &chunks;
+  View matrix, source;
+  int64_t sourceColumns;
+  Expr row, group;
+};
+} // namespace
+
+/// Makes `matrix` from the rows of `source` and, if given, the whole of
+/// `extra`.
+static void
+launchPacking(Host host, Value matrix, Value source, std::optional<View> extra,
+              function_ref<void(const GroupWriter &, const View &extra)> body) {
+  KernelBuilder &b = host.b;
+  Chunks chunks(cast<QuantizedType>(matrix.getType()));
+  Launch launch(host, matrix.getDefiningOp()->getName().stripDialect());
+  launch.write(matrix, Extent::Rows);
+  // The source in panels too, so that both have the same windows.
+  auto type = cast<ShapedType>(source.getType());
+  View panels = b.getView(source);
+  panels.sizes[0] = b.index(chunks.layout.getPanels());
+  panels.strides[0] = b.index(kRows * type.getDimSize(1));
+  size_t input =
+      launch.add(panels, Extent::Rows, false, b.index(type.getNumElements()));
+  size_t last = extra ? launch.add(*extra, Extent::Whole, false) : input;
+
+  constexpr int64_t kPerGroup = kRows / 4;
+  launch.runThreads(chunks.layout.getPanels(),
+                    chunks.layout.type.getGroupsPerRow() * kPerGroup,
+                    [&](ProgramBuilder &p, Expr panel, Expr item) {
+                      Expr first = panel * kRows;
+                      body({p, chunks, p.getView(matrix), p.getBuffer(input),
+                            type.getDimSize(1), first + item % kPerGroup * 4,
+                            item / kPerGroup},
+                           p.getBuffer(last));
+                    });
+}
+
 void llm::launchQuantize(Host host, QuantizeOp op) {
-  Chunks chunks(op.getType());
-  SchemeAttr scheme = chunks.layout.scheme;
-  int64_t rows = op.getType().getRows(), columns = op.getType().getColumns();
-  int64_t groups = op.getType().getGroupsPerRow(), size = scheme.getGroupSize();
-  Launch launch(host, "quantize");
-  launch.write(op, Extent::Rows);
-  // The input in panels too, so that both have the same windows.
-  View panels = host.b.getView(op.getInput());
-  Expr elements = host.b.index(rows * columns);
-  panels.sizes[0] = host.b.index(chunks.layout.getPanels());
-  panels.strides[0] = host.b.index(kRows * columns);
-  size_t input = launch.add(panels, Extent::Rows, false, elements);
-  std::optional<size_t> tensorPeak;
+  QuantizedType type = op.getType();
+  SchemeAttr scheme = type.getScheme();
+  int64_t size = scheme.getGroupSize();
+  std::optional<View> tensorPeak;
   if (scheme.getRule() == QuantRule::TensorMax)
-    tensorPeak = launch.add(launchTensorPeak(host, op), Extent::Whole, false);
+    tensorPeak = launchTensorPeak(host, op);
 
-  launch.runThreads(
-      chunks.layout.getPanels(), groups * (kRows / 4),
-      [&](ProgramBuilder &p, Expr panel, Expr item) {
-        Expr group = item / (kRows / 4), inPanel = item % (kRows / 4) * 4;
-        Expr row = panel * kRows + inPanel;
+  launchPacking(
+      host, op, op.getInput(), tensorPeak,
+      [&](const GroupWriter &writer, const View &extra) {
         auto loadColumn = [&](Expr column) {
-          return gatherLanes(4, [&](int64_t lane) {
-            Expr valid = row + lane < rows;
-            Pointer from = p.getBuffer(input).at(panel);
-            from = from + select(valid, inPanel + lane, 0) * columns;
-            return select(valid,
-                          loadPadded(from, column, columns, groups * size), 0);
-          });
+          return writer.zeroPadding(writer.loadRows([&](Pointer row, Expr) {
+            return loadPadded(row, column, type.getColumns(),
+                              type.getGroupsPerRow() * size);
+          }));
         };
-        View matrix = p.getView(op);
         if (!scheme.isCoded())
-          return chunks.storeFloats(
-              matrix, row, group,
-              saturate(loadColumn(group), scheme.getElementType()));
+          return writer.storeFloats(
+              saturate(loadColumn(writer.group), scheme.getElementType()));
 
-        Expr first = group * size, peak = p.splat(0, 4);
-        if (tensorPeak)
-          peak = peak.like(p.getBuffer(*tensorPeak).base.load());
-        else
-          peak = p.loop(first, first + size, 1, peak,
-                        [&](Expr column, Exprs peak) -> Exprs {
-                          return {updatePeak(peak[0], loadColumn(column))};
-                        })[0];
-        chunks.storeFloats(matrix, row, group, computeScale(scheme, peak));
+        Expr first = writer.group * size, peak = writer.p.splat(0, 4);
+        auto update = [&](Expr column, Exprs peak) -> Exprs {
+          return {updatePeak(peak[0], loadColumn(column))};
+        };
+        peak = tensorPeak
+                   ? peak.like(extra.base.load())
+                   : writer.p.loop(first, first + size, 1, peak, update)[0];
+        writer.storeFloats(computeScale(scheme, peak));
+        writer.storeCodes([&](Expr column) {
+          return computeCode(scheme, loadColumn(column), peak);
+        });
+      });
+}
 
-        // Codes shift through the values of a loop, so their formula stands
-        // once.
-        int64_t run = size % 32 ? size : 32;
-        p.loop(0, size, run, [&](Expr start) {
-          Expr zero = Expr::constant(p, peak.getTypeWith(p.getI32Type()), 0);
-          Exprs codes = p.loop(start, start + run, 1, Exprs(run, zero),
-                               [&](Expr i, Exprs codes) {
-                                 codes.push_back(computeCode(
-                                     scheme, loadColumn(first + i), peak));
-                                 codes.erase(codes.begin());
-                                 return codes;
-                               });
-          chunks.storeCodes(matrix, row, group, start, codes);
+void llm::launchAssemble(Host host, AssembleOp op) {
+  SchemeAttr scheme = op.getType().getScheme();
+  int64_t columns = op.getType().getColumns();
+  int64_t packed = scheme.getCodesPer(getElementTypeOrSelf(op.getCodes()));
+  launchPacking(
+      host, op, op.getCodes(), host.b.getView(op.getScales()),
+      [&](const GroupWriter &writer, const View &scales) {
+        Expr block = writer.group * scheme.getGroupSize() / op.getBlock()[1];
+        writer.storeFloats(writer.loadRows([&](Pointer, Expr row) {
+          Exprs indices{row / op.getBlock()[0], block};
+          Expr scale =
+              scales.at(ArrayRef(indices).take_front(scales.strides.size()))
+                  .load();
+          return saturate(scale, scheme.getScaleType());
+        }));
+        writer.storeCodes([&](Expr column) {
+          Expr code = writer.loadRows([&](Pointer row, Expr) {
+            Expr stored = (row + minimum(column, columns - 1) / packed).load();
+            return readCode(scheme, stored, column % packed);
+          });
+          return select(column < columns, code, scheme.getZeroPoint());
         });
       });
 }

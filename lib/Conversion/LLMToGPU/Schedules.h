@@ -22,6 +22,7 @@ void launchRead(Host host, KVReadOp op);
 
 void launchEmbedding(Host host, EmbeddingOp op, Expr rows);
 void launchQuantize(Host host, QuantizeOp op);
+void launchAssemble(Host host, AssembleOp op);
 void launchDequantize(Host host, DequantizeOp op);
 /// The values that `op` multiplies in place of its input, as f32.
 View launchActivationRounding(Host host, QuantizedMatmulOp op, Expr rows);

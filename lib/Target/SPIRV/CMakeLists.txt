@@ -1,7 +1,6 @@
 llm_dialect_library(LLMTargetSPIRV
   Capabilities.cpp
   ConvertToSPIRV.cpp
-  ExpandGPUMath.cpp
   Interface.cpp
   Patterns.cpp
   LINK LLMNumerics LLMTarget)
