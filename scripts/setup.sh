@@ -2,7 +2,7 @@
 # checkout. Each step does only what is still missing.
 
 BUILD_PACKAGES=(
-  ca-certificates ccache cmake ninja-build python3-venv
+  ca-certificates cmake ninja-build python3-venv
   clang-22 lld-22 liblld-22-dev llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools
   libspirv-cross-c-shared-dev spirv-tools
   libcli11-dev libdlpack-dev libgtest-dev libzstd-dev nlohmann-json3-dev zlib1g-dev
