@@ -26,7 +26,7 @@ typedef struct LlmBuffer {
 /// Runs the tasks in [begin, end). Needs up to 512 KiB of stack.
 typedef void (*LlmTask)(void *closure, int64_t begin, int64_t end);
 
-/// Some bytes of a device's memory. A device address has its top bit set, and
+/// Some bytes of a device's memory. A device address is opaque, and
 /// is good only for arithmetic and for the services below.
 typedef struct LlmRange {
   void *address;
