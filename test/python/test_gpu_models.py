@@ -2,9 +2,11 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import harness
+from op_suite import assert_close, attend, normal
 from tiny_models import EXACT, INT8, assert_matches
 
 FP8 = "e4m3_e4m3_f16"
@@ -45,3 +47,14 @@ def test_real_model_in_fp8_on_the_baseline(tmp_path):
         assert re.findall(r"OpCapability (\w+)", text) == ["Shader"]
     options = ["--prompt", "What is the capital of France?", "--max-tokens", 8, "--temperature", 0]
     assert "Paris" in harness.llmc("run", bundle, *options, env=harness.gpu_env()).stdout
+
+
+def test_attention_to_many_keys(compile_mlir, rng):
+    source = """!h = tensor<?x1x4xf32>
+    func.func @f(%q: !h, %k: !h, %v: !h) -> !h {
+      %y = llm.attention %q keys(%k, %v : !h, !h) : !h
+      return %y : !h
+    }"""
+    queries, keys, values = (normal(rng, (count, 1, 4)) for count in (5, 70000, 70000))
+    actual = compile_mlir(source, device="vulkan:baseline").call("f", queries, keys, values + 1)
+    assert_close(actual, np.stack([attend(query, keys, values + 1) for query in queries]))
