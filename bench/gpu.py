@@ -22,8 +22,8 @@ from shapes import SHAPES, Shape, prepare, write_config
 
 SMALL = Shape(512, 1024, 2, 4, 2, 2048, tied=False)
 CHECKED_TOKENS, CHECKED_PREFILL = 80, 70
-# The cache rounds to f16, and FP8 schemes round activations far more.
-TOLERANCE, FP8_TOLERANCE = 1e-3, 5e-2
+# The cache rounds to f16.
+TOLERANCE = 1e-3
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -64,9 +64,7 @@ def check(folder: Path, options: Options, args: argparse.Namespace) -> float:
         compile_checkpoint(checkpoint, folder / name, how)
         run(folder / name, args, *flags, "--logits", folder / "logits.npy")
         logits[name] = np.load(folder / "logits.npy")
-    is_fp8 = args.quantization.startswith(("e4m3", "e5m2"))
-    tolerance = FP8_TOLERANCE if is_fp8 else TOLERANCE
-    return check_close("the GPU's and the CPU's logits", logits["gpu"], logits["cpu"], tolerance)
+    return check_close("the GPU's and the CPU's logits", logits["gpu"], logits["cpu"], TOLERANCE)
 
 
 def step_bytes(shape: Shape, manifest: dict[str, Any], depth: int) -> int:

@@ -97,7 +97,7 @@ def ExpandGPUMathPass : Pass<"llm-expand-gpu-math", "::mlir::ModuleOp"> {
   let description = [{
     Works inside each `gpu.module`. Math on narrow floats is done in f32, and
     functions become the formulas that CPU code uses, on 32-bit types only.
-    `absf`, `absi`, `ceil`, `copysign`, `floor`, `roundeven`, `rsqrt`, `sqrt`
+    `absf`, `absi`, `ceil`, `copysign`, `floor`, `rsqrt`, `sqrt`
     and `isnan` are left to the device, as is a `math.exp` with the `afn` flag.
     Arithmetic on `i1` is done in `i32`.
   }];
