@@ -38,8 +38,8 @@ static void addKernelFormation(OpPassManager &pm, StringRef device) {
   pm.addPass(createNormalizeOpsPass());
   addCleanup(pm);
   pm.addPass(createHoistWeightsPass());
+  // No cleanup follows, since it could put casts between a kernel's ops.
   pm.addPass(createFormKernelsPass());
-  addCleanup(pm);
 }
 
 /// On buffers: takes the host's code to the LLVM dialect. Ops that are in no

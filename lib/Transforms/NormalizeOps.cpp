@@ -93,10 +93,14 @@ static void attendThroughCache(RewriterBase &rewriter, AttentionOp op) {
 
 /// Fuses only where no element is then computed twice.
 static bool isFusionFree(OpOperand *operand) {
+  // A GPU has room for the offsets and strides of only so many buffers.
+  constexpr unsigned kMaxOperands = 9;
   auto consumer = dyn_cast<linalg::LinalgOp>(operand->getOwner());
   Operation *producer = operand->get().getDefiningOp();
   return consumer && producer && producer->hasOneUse() &&
          producer->getBlock() == consumer->getBlock() &&
+         producer->getNumOperands() + consumer->getNumOperands() <=
+             kMaxOperands &&
          consumer.isAllParallelLoops() &&
          consumer.getMatchingIndexingMap(operand).isPermutation();
 }

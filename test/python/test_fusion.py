@@ -175,3 +175,57 @@ def test_layer(name, tokens, bundle, rng):
     expected = LAYERS[name][1](x.astype(float), v, *(round_trip(w, "q4_0") for w in weights))
     for actual, wanted in zip(bundle.call(name, x, v, *weights), expected, strict=True):
         assert relative_l2(actual, wanted) < 1e-5
+
+
+CORNERS = """
+!m = tensor<7x40xf32>
+!tall = tensor<2048x40xf32>
+!cube = tensor<?x?x?xf32>
+func.func @static_result(%x: !x, %w: !w) -> !m {
+  %qa = llm.quantize %w : !w -> !q
+  %square = arith.mulf %x, %x : !x
+  %y = llm.quantized_matmul %square, %qa : !x, !q -> !m
+  return %y : !m
+}
+func.func @fibonacci(%x: !m) -> !m {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c5 = arith.constant 5 : index
+  %r:2 = scf.for %i = %c0 to %c5 step %c1 iter_args(%a = %x, %b = %x) -> (!m, !m) {
+    %sum = arith.addf %a, %b : !m
+    scf.yield %sum, %a : !m, !m
+  }
+  return %r#0 : !m
+}
+func.func @reverse(%x: !tall) -> !tall {
+  %twice = arith.addf %x, %x : !tall
+  %empty = tensor.empty() : !tall
+  %y = scf.forall (%i) in (2048) shared_outs(%out = %empty) -> !tall {
+    %j = affine.apply affine_map<(i) -> (2047 - i)>(%i)
+    %row = tensor.extract_slice %twice[%i, 0] [1, 40] [1, 1] : !tall to tensor<1x40xf32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %row into %out[%j, 0] [1, 40] [1, 1]
+          : tensor<1x40xf32> into !tall
+    }
+  }
+  return %y : !tall
+}
+"""
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan:baseline"])
+def test_corners(device, compile_mlir, rng):
+    sums = "".join(f"%s{i} = arith.addf %s{i - 1}, %t{i} : !cube\n" for i in range(1, 18))
+    terms = "".join(f", %t{i}: !cube" for i in range(1, 18))
+    chain = f"func.func @chain(%s0: !cube{terms}) -> !cube {{\n{sums}return %s17 : !cube\n}}"
+    bundle = compile_mlir(PRELUDE + CORNERS + chain, device=device)
+
+    x, weight, cubes = (
+        rng.standard_normal(shape, np.float32) for shape in [(7, 40), (40, 40), (18, 2, 3, 5)]
+    )
+    expected = (x * x) @ round_trip(weight, "q4_0").T
+    assert relative_l2(bundle.call("static_result", x, weight), expected) < 1e-5
+    assert relative_l2(bundle.call("fibonacci", x), 13 * x) < 1e-6
+    tall = rng.standard_normal((2048, 40), np.float32)
+    np.testing.assert_array_equal(bundle.call("reverse", tall, threads=4), 2 * tall[::-1])
+    assert relative_l2(bundle.call("chain", *cubes), cubes.sum(0)) < 1e-6

@@ -3,6 +3,7 @@
 #include "Kernel.h"
 #include "LLMDialect/Conversion/LLMToLinalg.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
+#include "LLMDialect/Transforms/Kernels.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -70,8 +71,11 @@ static LogicalResult scheduleKernel(func::FuncOp kernel, MachineAttr cpu,
   for (Operation &op : body.without_terminator()) {
     if (op.hasTrait<OpTrait::ConstantLike>())
       b.clone(op, b.scalars);
-    else if (!isa<tensor::EmptyOp, tensor::DimOp>(op))
+    else if (isa_and_present<LLMDialect>(op.getDialect()) || isElementwise(&op))
       ops.push_back(&op);
+    else if (!isa<tensor::EmptyOp, tensor::DimOp>(op))
+      return op.emitOpError("has no schedule inside a kernel; leave kernels as "
+                            "llm-form-kernels makes them");
   }
   if (ops.empty())
     return kernel.emitOpError("is a kernel with nothing to schedule");

@@ -81,7 +81,12 @@ static void reuseCarriedBuffers(scf::ForOp loop) {
        llvm::zip_equal(yield->getOpOperands(), loop.getRegionIterArgs())) {
     auto dispatch = yielded.get().getDefiningOp<DispatchOp>();
     auto type = dyn_cast<RankedTensorType>(carried.getType());
-    if (!dispatch || !type)
+    // Any other user might keep the old value alive past the copy.
+    auto onlyReads = [&](Operation *user) {
+      auto reader = dyn_cast<DispatchOp>(user);
+      return reader && !llvm::is_contained(reader.getOutputs(), carried);
+    };
+    if (!dispatch || !type || !llvm::all_of(carried.getUsers(), onlyReads))
       continue;
     Value output =
         dispatch.getOutputs()[cast<OpResult>(yielded.get()).getResultNumber()];

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -24,7 +25,8 @@ using namespace mlir::llm;
 static bool needsRuntime(Operation *root, SymbolTable &symbols,
                          DenseSet<Operation *> &visited) {
   auto visit = [&](Operation *op) {
-    bool needs = isa<memref::AllocOp, memref::DeallocOp, cf::AssertOp>(op);
+    bool needs = isa<memref::AllocOp, memref::DeallocOp, cf::AssertOp,
+                     gpu::MemcpyOp, gpu::MemsetOp, LaunchOp>(op);
     if (auto call = dyn_cast<func::CallOp>(op)) {
       Operation *callee = symbols.lookup(call.getCallee());
       auto isParallel = [](scf::ParallelOp) { return WalkResult::interrupt(); };
