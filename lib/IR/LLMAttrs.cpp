@@ -29,6 +29,18 @@ bool MachineAttr::hasFeature(StringRef name) const {
   });
 }
 
+StringRef GPUAttr::getArchitecture() const {
+  for (StringRef feature : llvm::split(getFeatures(), ','))
+    if (feature.starts_with("sm_"))
+      return feature;
+  return {};
+}
+
+int64_t GPUAttr::getComputeCapability() const {
+  int64_t number = 0;
+  return getArchitecture().substr(3).consumeInteger(10, number) ? 0 : number;
+}
+
 //===----------------------------------------------------------------------===//
 // SchemeAttr
 //===----------------------------------------------------------------------===//

@@ -74,6 +74,13 @@ LogicalResult LLMDialect::verifyOperationAttribute(Operation *op,
     return require(isa<UnitAttr>(value), "a unit attribute");
   if (name == TilesAttrHelper::getNameStr())
     return require(isa<DenseI64ArrayAttr>(value), "an array<i64>");
+  if (name == ProductTypeAttrHelper::getNameStr()) {
+    auto type = dyn_cast<TypeAttr>(value);
+    return require(
+        isa<QuantizedMatmulOp, AttentionOp>(op) && type &&
+            isa<Float16Type, Float8E4M3FNType>(type.getValue()),
+        "f16 or f8E4M3FN on an llm.quantized_matmul or an llm.attention");
+  }
   if (name == KeepFloatAttrHelper::getNameStr())
     return require(isa<EmbeddingOp>(op) && isa<UnitAttr>(value),
                    "a unit attribute on an llm.embedding");

@@ -134,6 +134,7 @@ def LLM_GPUAttr : LLM_Attr<"GPU", "gpu"> {
     | `storage8`, `storage16` | Loads and stores of that width |
     | `subgroups` | Reductions and shuffles in subgroups, of any size from 4 to 128 |
     | `matrices` | Kernels get alternatives with cooperative matrices, which the runtime takes where it can |
+    | `sm_80`, `sm_90a` and so on | The architecture of an NVIDIA GPU |
   }];
   let parameters = (ins
     StringRefParameter<>:$api,
@@ -148,6 +149,9 @@ def LLM_GPUAttr : LLM_Attr<"GPU", "gpu"> {
     bool hasFeature(::llvm::StringRef name) const {
       return ::llvm::is_contained(::llvm::split(getFeatures(), ','), name);
     }
+    /// Such as `sm_90a`, and its number. Empty and 0 unless the API is CUDA.
+    ::llvm::StringRef getArchitecture() const;
+    int64_t getComputeCapability() const;
   }];
 }
 

@@ -44,6 +44,9 @@ def LLM_Dialect : Dialect {
     "::mlir::UnitAttr":$on_device,
     // On an op: the tile sizes of its schedule.
     "::mlir::DenseI64ArrayAttr":$tiles,
+    // On a matmul or an attention: a float type to whose precision a schedule
+    // may round the operands of its products. Sums stay f32.
+    "::mlir::TypeAttr":$product_type,
     // On an `llm.embedding`: `llm-quantize-weights` leaves its table alone.
     "::mlir::UnitAttr":$keep_float,
     // On an argument: its position in `llm.weights`.

@@ -78,6 +78,22 @@ def LLM_LaunchOp : LLM_Op<"launch", [AttrSizedOperandSegments]> {
   let hasVerifier = 0;
 }
 
+def LLM_AddressOp : LLM_Op<"address", [Pure]> {
+  let summary = "Where a buffer of a device program starts";
+  let description = [{
+    For instructions that take addresses, where `index` is too narrow. The
+    result is an `i64` for the device's memory, and an `i32` for a workgroup's.
+
+    ```mlir
+    %address = llm.address %weights : memref<?xi32> -> i64
+    ```
+  }];
+  let arguments = (ins MemRefRankOf<[AnyType], [1]>:$buffer);
+  let results = (outs AnyTypeOf<[I32, I64]>:$result);
+  let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
+  let hasVerifier = 0;
+}
+
 def LLM_EmptyOp : LLM_Op<"empty", [Pure]> {
   let summary = "A quantized matrix of unspecified contents";
   let description = [{
