@@ -91,6 +91,8 @@ static json::Object describeModel(ModelAttr model, StringRef function) {
       {"vocab_size", model.getVocabSize()},
       {"max_seq_len", model.getMaxSeqLen()},
       {"page_size", model.getPageSize()},
+      {"recurrent", model.getRecurrent()},
+      {"short_context", model.getShortContext()},
       {"end_tokens", json::Array(model.getEndTokens().asArrayRef())},
       {"quantization", getOr(model.getQuantization(), "none")},
       {"activations", getOr(model.getActivations(), "f32")}};

@@ -5,6 +5,7 @@ llm_dialect_library(LLMIR
   LLMDialect.cpp
   LLMOps.cpp
   LLMTypes.cpp
+  RecurrenceOps.cpp
   Shapes.cpp
   StoredWeight.cpp
   Variants.cpp

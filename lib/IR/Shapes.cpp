@@ -36,6 +36,16 @@ SmallVector<NamedValue> llm::getTokenValues(Operation *op) {
                           {"key", op.getKey()},
                           {"value", op.getValue()}};
           })
+          .Case([](RecurrenceOp op) {
+            Values values{{"positions", op.getPositions()},
+                          {"sequences", op.getSequences()}};
+            for (Value input : op.getInputs())
+              if (cast<ShapedType>(input.getType()).getRank() == 2)
+                values.push_back({"an input", input});
+            for (Value output : op.getOutputs())
+              values.push_back({"an output", output});
+            return values;
+          })
           .Default(Values{});
   llvm::erase_if(values, [](NamedValue named) { return !named.value; });
   return values;

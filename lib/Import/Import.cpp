@@ -123,7 +123,7 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
           context, family.name, builder.getStringAttr(folder), shape.vocabulary,
           *maxSeqLen, kPageSize, builder.getDenseI64ArrayAttr(endTokens),
           scheme.empty() ? StringAttr() : builder.getStringAttr(scheme),
-          /*activations=*/{}));
+          /*activations=*/{}, /*recurrent=*/false, /*short_context=*/0));
   if (failed(verify(*module)))
     return makeFileError(path, "the model is not valid in the llm dialect");
   return module;

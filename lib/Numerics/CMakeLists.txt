@@ -5,4 +5,5 @@ llm_dialect_library(LLMNumerics
   InlineMath.cpp
   MathPatterns.cpp
   PanelLayout.cpp
+  Recurrence.cpp
   LINK LLMIR)

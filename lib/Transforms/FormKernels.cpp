@@ -45,6 +45,12 @@ static bool isUnreadInit(OpOperand &use) {
          !generic.payloadUsesValueFromOperand(&use);
 }
 
+static bool isUpdated(OpOperand &use) {
+  return llvm::any_of(use.getOwner()->getResults(), [&](Value result) {
+    return getUpdatedOperand(result) == use.get();
+  });
+}
+
 /// The operand that has the dynamic sizes of `result`, on the same axes.
 static Value getShapeOperand(OpResult result) {
   return llvm::TypeSwitch<Operation *, Value>(result.getOwner())
@@ -52,7 +58,7 @@ static Value getShapeOperand(OpResult result) {
         return op.getTiedOpOperand(result)->get();
       })
       .Case([](EmbeddingOp op) { return op.getIds(); })
-      .Case([](KVReadOp op) { return op.getPositions(); })
+      .Case<KVReadOp, RecurrenceOp>([](auto op) { return op.getPositions(); })
       .Default([](Operation *op) { return op->getOperand(0); });
 }
 
@@ -193,8 +199,8 @@ static Group groupMatmuls(QuantizedMatmulOp root) {
 /// A new tensor for a member's result, sized from outside the group.
 static Value createDestination(ImplicitLocOpBuilder &b, const Group &group,
                                Value result) {
-  if (auto append = result.getDefiningOp<KVAppendOp>())
-    return append.getCache();
+  if (Value updated = getUpdatedOperand(result))
+    return updated;
   auto type = dyn_cast<RankedTensorType>(result.getType());
   if (!type)
     return EmptyOp::create(b, result.getType());
@@ -220,7 +226,7 @@ void Outliner::outline(const Group &group) {
   auto addInput = [&](OpOperand *use) {
     Value value = use->get();
     if (group.contains(value.getDefiningOp()) || isUnreadInit(*use) ||
-        (isa<KVAppendOp>(use->getOwner()) && isa<KVCacheType>(value.getType())))
+        isUpdated(*use))
       return;
     bool isScalarConstant =
         matchPattern(value, m_Constant()) && !isa<ShapedType>(value.getType());
@@ -322,8 +328,8 @@ struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
       if (op->hasAttr(LLMDialect::KernelAttrHelper::getNameStr()))
         return WalkResult::skip();
       if (isRowOp(op) || isElementwise(op) || (hasGPU && isa<KVReadOp>(op)) ||
-          isa<QuantizedMatmulOp, AttentionOp, QuantizeOp, AssembleOp,
-              DequantizeOp>(op))
+          isa<QuantizedMatmulOp, AttentionOp, RecurrenceOp, QuantizeOp,
+              AssembleOp, DequantizeOp>(op))
         pending.push_back(op);
       return WalkResult::advance();
     });

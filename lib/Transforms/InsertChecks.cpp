@@ -67,8 +67,15 @@ private:
   OpFoldResult getPages(Value cache);
 
   void checkTokens();
+  /// Checks the pages of the last `reach` positions up to each token's own.
   template <typename AccessOp>
-  void checkPages(AccessOp op);
+  void checkPages(AccessOp op, OpFoldResult count, int64_t pageSize,
+                  int64_t reach);
+  template <typename AccessOp>
+  void checkCache(AccessOp op, int64_t reach = 1) {
+    checkPages(op, getPages(op.getCache()),
+               op.getCache().getType().getPageSize(), reach);
+  }
   void checkAttention(AttentionOp op);
   void checkEmbedding(EmbeddingOp op);
   void checkCreate(KVCreateOp op);
@@ -136,29 +143,20 @@ void Checker::checkTokens() {
 }
 
 template <typename AccessOp>
-void Checker::checkPages(AccessOp op) {
-  constexpr bool kAttends = std::is_same_v<AccessOp, AttentionOp>;
+void Checker::checkPages(AccessOp op, OpFoldResult count, int64_t pageSize,
+                         int64_t reach) {
   Value table = op.getPageTable();
   Value sequences = op.getSequences();
   Value positions = op.getPositions();
-  PageLayout layout{op.getCache().getType()};
-  int64_t pageSize = layout.type.getPageSize();
-  int64_t reach = 1;
-  if constexpr (kAttends)
-    reach = op.getWindow().value_or(std::numeric_limits<uint32_t>::max());
 
   auto extendByToken = [&](Expr token, Range range) {
     Expr sequence = b.extract(sequences, {token});
     Expr last = b.extract(positions, {token}).toIndex();
-    Expr first = last;
-    if constexpr (kAttends)
-      first = getFirstVisibleKey(op, last);
-    Expr begin = layout.getColumn(first);
-    return b.loopOverRange(begin, layout.getColumn(last) + 1, range,
-                           [&](Expr column, Range range) {
-                             return b.extend(
-                                 range, b.extract(table, {sequence, column}));
-                           });
+    Expr begin = maximum(last - (reach - 1), 0) / pageSize;
+    return b.loopOverRange(
+        begin, last / pageSize + 1, range, [&](Expr column, Range range) {
+          return b.extend(range, b.extract(table, {sequence, column}));
+        });
   };
   Range pages =
       once(pageRanges, {table, sequences, positions, pageSize, reach}, [&] {
@@ -175,14 +173,13 @@ void Checker::checkPages(AccessOp op) {
         return b.loopOverRange(none.min, b.size(positions, 0), none,
                                extendByToken);
       });
-  requireWithin(pages, getPages(op.getCache()),
-                "the page table names a page outside the cache");
+  requireWithin(pages, count, "the page table names a page outside the cache");
 }
 
 void Checker::checkAttention(AttentionOp op) {
   Value mask = op.getMask();
   if (op.getCache()) {
-    checkPages(op);
+    checkCache(op, op.getWindow().value_or(UINT32_MAX));
     if (mask) {
       Value last = getRange(op.getPositions()).max;
       require(last, Predicate::slt, sizes.getSize(mask, 1),
@@ -281,7 +278,11 @@ void Checker::check(Operation *op) {
   b.setInsertionPoint(op);
   checkTokens();
   llvm::TypeSwitch<Operation *>(op)
-      .Case<KVAppendOp, KVReadOp>([&](auto op) { checkPages(op); })
+      .Case<KVAppendOp, KVReadOp>([&](auto op) { checkCache(op); })
+      .Case([&](RecurrenceOp op) {
+        checkPages(op, sizes.getSize(op.getState(), 0),
+                   op.getPageSizeAttr().getInt(), /*reach=*/2);
+      })
       .Case([&](AttentionOp op) { checkAttention(op); })
       .Case([&](EmbeddingOp op) { checkEmbedding(op); })
       .Case([&](KVCreateOp op) { checkCreate(op); })

@@ -51,6 +51,13 @@ bool llm::isRowOp(Operation *op) {
   return shape.size() >= 2 && ShapedType::isStaticShape(shape.drop_front());
 }
 
+Value llm::getUpdatedOperand(Value result) {
+  Operation *op = result.getDefiningOp();
+  bool updates = isa_and_present<KVAppendOp, RecurrenceOp>(op) &&
+                 result == op->getResult(0);
+  return updates ? op->getOperand(0) : Value();
+}
+
 int64_t llm::getRowSize(Value value) {
   return ShapedType::getNumElements(
       cast<ShapedType>(value.getType()).getShape().drop_front());

@@ -270,7 +270,8 @@ void QuantizeWeights::updateModel(func::FuncOp function) {
                      model.getCheckpoint(), model.getVocabSize(),
                      model.getMaxSeqLen(), model.getPageSize(),
                      model.getEndTokens(), builder.getStringAttr(schemeName),
-                     builder.getStringAttr(stringifyActivations(precision))));
+                     builder.getStringAttr(stringifyActivations(precision)),
+                     model.getRecurrent(), model.getShortContext()));
 }
 
 void QuantizeWeights::rewrite(Operation *op, RewriterBase &rewriter) {

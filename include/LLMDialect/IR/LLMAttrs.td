@@ -180,6 +180,10 @@ def LLM_ModelAttr : LLM_Attr<"Model", "model"> {
     Set as `llm.model` on a function with the signature in docs/bundle.md.
     `checkpoint` is the folder that has the tokenizer. `llm-quantize-weights`
     sets `activations`, and `quantization` unless the checkpoint came with one.
+
+    A `recurrent` model has states of `llm.recurrence`, which cannot go back
+    within a page. If `short_context` is not 0, the model computes all of a
+    longer sequence in another way, and takes the sequences' lengths.
   }];
   let parameters = (ins
     StringRefParameter<>:$architecture,
@@ -189,7 +193,9 @@ def LLM_ModelAttr : LLM_Attr<"Model", "model"> {
     "int64_t":$page_size,
     "::mlir::DenseI64ArrayAttr":$end_tokens,
     OptionalParameter<"::mlir::StringAttr">:$quantization,
-    OptionalParameter<"::mlir::StringAttr">:$activations
+    OptionalParameter<"::mlir::StringAttr">:$activations,
+    DefaultValuedParameter<"bool", "false">:$recurrent,
+    DefaultValuedParameter<"int64_t", "0">:$short_context
   );
 }
 

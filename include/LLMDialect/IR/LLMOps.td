@@ -25,6 +25,7 @@ class LLM_Indices<int rank> : TensorRankOf<[I32], [rank]>;
 include "LLMDialect/IR/LLMWeightOps.td"
 include "LLMDialect/IR/LLMLayerOps.td"
 include "LLMDialect/IR/LLMAttentionOps.td"
+include "LLMDialect/IR/LLMRecurrenceOps.td"
 
 def LLM_DispatchOp : LLM_Op<"dispatch", [AttrSizedOperandSegments,
     NoMemoryEffect, DeclareOpInterfaceMethods<SymbolUserOpInterface>,

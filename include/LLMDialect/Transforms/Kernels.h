@@ -22,6 +22,10 @@ bool isElementwise(Operation *op);
 /// the first axis.
 bool isRowOp(Operation *op);
 
+/// The cache or the state of which `result` is the new value, or null. Such a
+/// result keeps part of what its operand held.
+Value getUpdatedOperand(Value result);
+
 /// The number of elements in a row of the tensor `value`.
 int64_t getRowSize(Value value);
 

@@ -7,6 +7,7 @@ llm_dialect_library(LLMToGPU
   PlaceBuffers.cpp
   ProgramBuilder.cpp
   Quantize.cpp
+  Recurrence.cpp
   Rows.cpp
   TileProduct.cpp
   LINK LLMSchedule)

@@ -27,6 +27,8 @@ static LogicalResult schedule(Host host, ArrayRef<Operation *> ops) {
     if (!attention.getCache())
       return last->emitOpError("has plain keys; run llm-normalize-ops first");
     launchAttention(host, attention);
+  } else if (auto recurrence = dyn_cast<RecurrenceOp>(last)) {
+    launchRecurrence(host, recurrence);
   } else if (auto quantize = dyn_cast<QuantizeOp>(last)) {
     launchQuantize(host, quantize);
   } else if (auto assemble = dyn_cast<AssembleOp>(last)) {

@@ -29,6 +29,7 @@ View launchActivationRounding(Host host, QuantizedMatmulOp op, Expr rows);
 
 void launchMatmuls(Host host, ArrayRef<Operation *> ops);
 void launchAttention(Host host, AttentionOp op);
+void launchRecurrence(Host host, RecurrenceOp op);
 
 /// Element `column` of a row of `size`, as f32, or zero past its end.
 Expr loadPadded(Pointer row, Expr column, int64_t size, int64_t paddedSize);

@@ -5,5 +5,6 @@ llm_dialect_library(LLMToLinalg
   Layers.cpp
   LLMToLinalg.cpp
   Quantized.cpp
+  Recurrence.cpp
   Structural.cpp
   LINK LLMIR LLMNumerics LLMSupport LLMTransforms)

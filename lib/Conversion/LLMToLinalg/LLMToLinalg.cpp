@@ -54,6 +54,7 @@ static LogicalResult convertOps(ModuleOp module) {
   populateQuantizedPatterns(converter, patterns);
   populateLayerPatterns(converter, patterns);
   populateAttentionPatterns(converter, patterns);
+  populateRecurrencePatterns(converter, patterns);
   populateCacheToLinalgPatterns(converter, patterns);
   populateStructuralConversions(converter, patterns, target);
   return applyFullConversion(module, target, std::move(patterns));

@@ -72,6 +72,8 @@ void populateAttentionPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns);
 void populateLayerPatterns(const TypeConverter &converter,
                            RewritePatternSet &patterns);
+void populateRecurrencePatterns(const TypeConverter &converter,
+                                RewritePatternSet &patterns);
 /// Also adds the conversion of `QuantizedType`.
 void populateQuantizedPatterns(TypeConverter &converter,
                                RewritePatternSet &patterns);

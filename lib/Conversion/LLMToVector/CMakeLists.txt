@@ -9,6 +9,7 @@ llm_dialect_library(LLMToVector
   NeonDot.cpp
   NeonProduct.cpp
   Quantize.cpp
+  Recurrence.cpp
   Rows.cpp
   Tiles.cpp
   LINK LLMSchedule)

@@ -36,6 +36,8 @@ static LogicalResult schedule(KernelBuilder &b, ArrayRef<Operation *> ops) {
     scheduleAssemble(b, assemble);
   else if (auto dequantize = dyn_cast<DequantizeOp>(last))
     scheduleDequantize(b, dequantize);
+  else if (auto recurrence = dyn_cast<RecurrenceOp>(last))
+    scheduleRecurrence(b, recurrence);
   else if (ops.size() == 1 && isElementwise(last))
     scheduleElementwise(b, cast<linalg::GenericOp>(last));
   else if (llvm::all_of(ops, isRowOp))

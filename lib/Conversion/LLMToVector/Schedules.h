@@ -43,6 +43,7 @@ void emitDequantizedRow(KernelBuilder &b, Value matrix, Expr row, Pointer out);
 
 void scheduleElementwise(KernelBuilder &b, linalg::GenericOp op);
 void scheduleRows(KernelBuilder &b, ArrayRef<Operation *> ops);
+void scheduleRecurrence(KernelBuilder &b, RecurrenceOp op);
 void scheduleQuantize(KernelBuilder &b, QuantizeOp op);
 void scheduleAssemble(KernelBuilder &b, AssembleOp op);
 void scheduleDequantize(KernelBuilder &b, DequantizeOp op);

@@ -59,12 +59,10 @@ static LogicalResult scheduleKernel(func::FuncOp kernel, MachineAttr cpu,
            body.getTerminator()->getOperands(),
            kernel.getArguments().take_back(kernel.getNumResults()))) {
     b.bind(result, b.getView(output));
-    // Only a cache keeps part of what its output held.
     scheduled.setArgAttr(
         output.getArgNumber(),
         bufferization::BufferizationDialect::kBufferAccessAttrName,
-        b.getStringAttr(isa<KVCacheType>(output.getType()) ? "read-write"
-                                                           : "write"));
+        b.getStringAttr(getUpdatedOperand(result) ? "read-write" : "write"));
   }
 
   SmallVector<Operation *> ops;
@@ -139,15 +137,16 @@ LogicalResult llm::convertKernels(ModuleOp module, Schedule schedule) {
             scheduleKernel(function, machines->getHost(), converter, schedule)))
       return failure();
 
-  WalkResult result = module.walk([](Operation *op) -> WalkResult {
-    if (isa<WeightOp>(op))
-      return op->emitOpError("is not hoisted; run llm-hoist-weights first");
-    if (isa_and_present<LLMDialect>(op->getDialect()) &&
-        !isa<DispatchOp, LaunchOp, EmptyOp, KVCreateOp, KVPagesOp, KVReadOp,
-             KVCopyPagesOp>(op))
-      return op->emitOpError("is in no kernel; run llm-form-kernels first");
-    return WalkResult::advance();
-  });
+  WalkResult result =
+      module.walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult {
+        if (isa<WeightOp>(op))
+          return op->emitOpError("is not hoisted; run llm-hoist-weights first");
+        if (isa_and_present<LLMDialect>(op->getDialect()) &&
+            !isa<DispatchOp, LaunchOp, EmptyOp, KVCreateOp, KVPagesOp, KVReadOp,
+                 KVCopyPagesOp>(op))
+          return op->emitOpError("is in no kernel; run llm-form-kernels first");
+        return WalkResult::advance();
+      });
   if (result.wasInterrupted())
     return failure();
   return applyPartialConversion(module, target, std::move(patterns));
