@@ -9,13 +9,14 @@
 using namespace mlir;
 using namespace mlir::llm;
 
-/// `x * sigmoid(gate)`
-static Expr applyGate(Expr x, Expr gate) {
+Expr llm::applyGate(Expr x, Expr gate) {
   return x / (1 + (-gate).apply<math::ExpOp>());
 }
 
 static Expr silu(Expr x) { return applyGate(x, x); }
 static Expr relu(Expr x) { return maximum(0, x); }
+static Expr reluSquared(Expr x) { return relu(x) * relu(x); }
+static Expr geluQuick(Expr x) { return applyGate(x, 1.702 * x); }
 static Expr gelu(Expr x) {
   return 0.5 * x * (1 + (x / std::numbers::sqrt2).apply<math::ErfOp>());
 }
@@ -33,7 +34,10 @@ ActivationFn llm::readActivation(const Config &config, StringRef key,
   } kActivations[] = {{"silu", silu},
                       {"swish", silu},
                       {"relu", relu},
+                      {"relu2", reluSquared},
                       {"gelu", gelu},
+                      {"gelu_python", gelu},
+                      {"quick_gelu", geluQuick},
                       {"gelu_new", geluTanh},
                       {"gelu_fast", geluTanh},
                       {"gelu_pytorch_tanh", geluTanh}};

@@ -2,10 +2,17 @@ llm_dialect_library(LLMImport
   Activations.cpp
   Checkpoint.cpp
   Config.cpp
+  Decoder.cpp
+  Gemma.cpp
   GPT2.cpp
+  GPTNeoX.cpp
   Import.cpp
   Llama.cpp
+  Mixing.cpp
   ModelBuilder.cpp
+  Phi3.cpp
+  Qwen.cpp
+  RWKV.cpp
   Rope.cpp
   Storage.cpp
   WeightLoader.cpp

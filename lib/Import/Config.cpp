@@ -25,6 +25,11 @@ Config::Config(const Config &parent, StringRef key, json::Object object)
     : path(parent.path), prefix((parent.prefix + key + ".").str()),
       errors(parent.errors), object(std::move(object)) {}
 
+void Config::addDefaults(std::initializer_list<json::Object::KV> values) {
+  for (const auto &[key, value] : values)
+    defaults.try_emplace(key, value);
+}
+
 void Config::fail(StringRef key, const Twine &problem) const {
   errors.report(makeFileError(path, "'" + prefix + key + "' " + problem));
 }
@@ -48,7 +53,7 @@ StringRef Config::pick(ArrayRef<StringRef> keys) const {
 template <typename T, typename Parse>
 T Config::get(StringRef key, std::optional<T> fallback, T harmless,
               const Twine &expected, Parse parse) const {
-  const json::Value *value = lookup(key);
+  const json::Value *value = has(key) ? lookup(key) : defaults.get(key);
   if (!value) {
     if (!fallback)
       fail(key, "is missing");
@@ -58,6 +63,25 @@ T Config::get(StringRef key, std::optional<T> fallback, T harmless,
   if (!parsed)
     fail(key, "must be " + expected + ", but is " + show(*value));
   return parsed.value_or(harmless);
+}
+
+template <typename T, typename Read>
+SmallVector<T> Config::getList(StringRef key, size_t count, T harmless,
+                               Read read) const {
+  auto parse = [&](const json::Value &value) -> std::optional<SmallVector<T>> {
+    const json::Array *list = value.getAsArray();
+    if (!list || list->size() != count)
+      return std::nullopt;
+    SmallVector<T> items;
+    for (const json::Value &item : *list) {
+      std::string index = std::to_string(items.size());
+      items.push_back(
+          read(Config(*this, key, json::Object{{index, item}}), index));
+    }
+    return items;
+  };
+  return get<SmallVector<T>>(key, std::nullopt, SmallVector<T>(count, harmless),
+                             "a list of " + Twine(count) + " items", parse);
 }
 
 int64_t Config::getSize(StringRef key, std::optional<int64_t> fallback,
@@ -92,6 +116,12 @@ double Config::getNumber(StringRef key, std::optional<double> fallback) const {
                                   ? number
                                   : std::nullopt;
                      });
+}
+
+SmallVector<double> Config::getNumbers(StringRef key, size_t count) const {
+  return getList<double>(key, count, 1, [](const Config &list, StringRef item) {
+    return list.getNumber(item);
+  });
 }
 
 bool Config::getFlag(StringRef key, bool fallback) const {
@@ -141,6 +171,21 @@ size_t Config::getIndex(StringRef key, ArrayRef<StringRef> names,
   fail(key, "is " + show(name) + ", which is not supported; expected one of " +
                 llvm::join(names, ", "));
   return 0;
+}
+
+SmallVector<size_t> Config::getIndices(StringRef key, ArrayRef<StringRef> names,
+                                       size_t count) const {
+  return getList<size_t>(key, count, 0,
+                         [&](const Config &list, StringRef item) {
+                           return list.getIndex(item, names, std::nullopt);
+                         });
+}
+
+void Config::requireKeysAmong(ArrayRef<StringRef> supported) const {
+  for (StringRef key : getKeys())
+    if (has(key) && !llvm::is_contained(supported, key))
+      fail(key,
+           "is not supported; expected one of " + llvm::join(supported, ", "));
 }
 
 void Config::requireMultiple(StringRef key, int64_t value, StringRef factorKey,

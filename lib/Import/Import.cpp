@@ -2,7 +2,8 @@
 
 #include "LLMDialect/Import/Import.h"
 
-#include "ModelBuilder.h"
+#include "Families.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Verifier.h"
@@ -16,12 +17,21 @@ namespace {
 struct Family {
   /// The `model_type` in config.json.
   StringLiteral name;
-  void (*build)(const Config &, ModelBuilder &);
+  void (*build)(Config &, ModelBuilder &);
 };
 } // namespace
 
-static constexpr Family kFamilies[] = {{"llama", buildLlama},
-                                       {"gpt2", buildGPT2}};
+static constexpr Family kFamilies[] = {{"gemma2", buildGemma2},
+                                       {"gemma3", buildGemma3},
+                                       {"gemma3_text", buildGemma3Text},
+                                       {"gpt2", buildGPT2},
+                                       {"gpt_neox", buildGPTNeoX},
+                                       {"llama", buildLlama},
+                                       {"mistral", buildMistral},
+                                       {"phi3", buildPhi3},
+                                       {"qwen2", buildQwen2},
+                                       {"qwen3", buildQwen3},
+                                       {"rwkv", buildRWKV}};
 
 /// The type of the floats of a checkpoint whose tensors are not read.
 static Type readDtype(MLIRContext *context, const Config &config,
@@ -45,13 +55,21 @@ static Type readDtype(MLIRContext *context, const Config &config,
 static SmallVector<int64_t> readEndTokens(const Config &config,
                                           StringRef folder, int64_t vocabulary,
                                           FirstError &errors) {
-  SetVector<int64_t> tokens(llvm::from_range, config.getTokens("eos_token_id"));
+  SetVector<int64_t> tokens;
+  std::string path = joinPath(folder, "generation_config.json");
+  SmallVector<int64_t> generation;
+  if (isPresent(path))
+    generation = Config(path, errors).getTokens("eos_token_id");
+  // The family's default would cut text short in a model that names its own.
+  if (config.has("eos_token_id") ||
+      (generation.empty() && !config.isNull("eos_token_id")))
+    tokens.insert_range(config.getTokens("eos_token_id"));
+  tokens.insert_range(
+      config.getSection("text_config").getTokens("eos_token_id"));
   if (config.hasSection("conv_template"))
     tokens.insert_range(
         config.getSection("conv_template").getTokens("stop_token_ids"));
-  std::string path = joinPath(folder, "generation_config.json");
-  if (isPresent(path))
-    tokens.insert_range(Config(path, errors).getTokens("eos_token_id"));
+  tokens.insert_range(generation);
   // Small models often inherit an id that they cannot produce.
   return llvm::filter_to_vector(
       tokens, [&](int64_t token) { return token >= 0 && token < vocabulary; });
@@ -90,7 +108,10 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   Storage storage =
       isMLC ? Storage::readMLC(config) : Storage::readHuggingFace(config);
   const Family &family = config.choose("model_type", kFamilies);
-  config.requireDefault("is_causal", true);
+  for (const Config &part : {config, config.getSection("text_config")}) {
+    part.requireDefault("is_causal", true);
+    part.requireDefault("per_layer_config", llvm::json::Object());
+  }
   if (errors)
     return errors.get();
   Expected<Checkpoint> checkpoint =
@@ -100,13 +121,15 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   if (!checkpoint)
     return checkpoint.takeError();
 
-  context->loadDialect<LLMDialect, func::FuncDialect, linalg::LinalgDialect,
-                       math::MathDialect>();
+  context
+      ->loadDialect<LLMDialect, func::FuncDialect, linalg::LinalgDialect,
+                    math::MathDialect, bufferization::BufferizationDialect>();
   Builder builder(context);
   Location loc = NameLoc::get(builder.getStringAttr(family.name));
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
   ModelBuilder model(*module, *checkpoint, storage, errors);
-  family.build(isMLC ? config.getSection("model_config") : config, model);
+  Config mlcSettings = config.getSection("model_config");
+  family.build(isMLC ? mlcSettings : config, model);
   const ModelShape &shape = model.getShape();
   SmallVector<int64_t> endTokens =
       readEndTokens(config, folder, shape.vocabulary, errors);
@@ -123,7 +146,7 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
           context, family.name, builder.getStringAttr(folder), shape.vocabulary,
           *maxSeqLen, kPageSize, builder.getDenseI64ArrayAttr(endTokens),
           scheme.empty() ? StringAttr() : builder.getStringAttr(scheme),
-          /*activations=*/{}, /*recurrent=*/false, /*short_context=*/0));
+          /*activations=*/{}, model.isRecurrent(), model.getShortContext()));
   if (failed(verify(*module)))
     return makeFileError(path, "the model is not valid in the llm dialect");
   return module;

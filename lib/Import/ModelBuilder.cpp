@@ -9,10 +9,31 @@ using namespace mlir;
 using namespace mlir::llm;
 
 static constexpr int64_t kDynamic = ShapedType::kDynamic;
-static constexpr const char *kHead = "lm_head";
 using Role = WeightLoader::Role;
 
-static int64_t getColumns(Value value) {
+ModelShape ModelShape::read(const Config &config, StringRef positionsKey) {
+  StringRef usual = "max_position_embeddings";
+  return {.layers = config.getSize("num_hidden_layers", {}, Config::kMaxLayers),
+          .hidden = config.getSize("hidden_size"),
+          .vocabulary = config.getSize("vocab_size"),
+          .positions = config.getSize(
+              !config.has(usual) && config.has(positionsKey) ? positionsKey
+                                                             : usual)};
+}
+
+int64_t llm::readHeadSize(const Config &config, StringRef hiddenKey,
+                          StringRef headsKey) {
+  int64_t hidden = config.getSize(hiddenKey);
+  int64_t heads = config.getSize(headsKey, {}, Config::kMaxHeads);
+  config.requireMultiple(hiddenKey, hidden, headsKey, heads);
+  if (hidden / heads <= kMaxHeadSize)
+    return hidden / heads;
+  config.fail(hiddenKey, "implies heads of size " + Twine(hidden / heads) +
+                             ", but the limit is " + Twine(kMaxHeadSize));
+  return 1;
+}
+
+int64_t ModelBuilder::getColumns(Value value) {
   if (auto quantized = dyn_cast<QuantizedType>(value.getType()))
     return quantized.getColumns();
   return cast<ShapedType>(value.getType()).getShape().back();
@@ -25,57 +46,55 @@ ModelBuilder::ModelBuilder(ModuleOp module, const Checkpoint &checkpoint,
       checkpoint(checkpoint), errors(errors),
       loader(builder, checkpoint, std::move(storage), errors) {}
 
-std::string ModelBuilder::findPrefix(StringRef prefix, StringRef name) const {
-  return checkpoint.contains((name + ".weight").str()) ? "" : prefix.str();
+std::string ModelBuilder::findPrefix(ArrayRef<StringRef> prefixes,
+                                     StringRef name) const {
+  for (StringRef prefix : prefixes)
+    if (checkpoint.contains((prefix + name + ".weight").str()))
+      return prefix.str();
+  return prefixes.front().str();
 }
 
 void ModelBuilder::setScope(const Twine &name) {
   builder.setLoc(NameLoc::get(builder.getStringAttr(name)));
 }
 
-RankedTensorType ModelBuilder::getMatrixType(int64_t columns) {
-  return RankedTensorType::get({kDynamic, columns}, builder.getF32Type());
+RankedTensorType ModelBuilder::getRowsType(ArrayRef<int64_t> sizes) {
+  SmallVector<int64_t> all{kDynamic};
+  llvm::append_range(all, sizes);
+  return RankedTensorType::get(all, builder.getF32Type());
 }
 
-Value ModelBuilder::empty(int64_t columns) {
-  return tensor::EmptyOp::create(builder, getMatrixType(columns), rows);
+Value ModelBuilder::empty(RankedTensorType type) {
+  return tensor::EmptyOp::create(
+      builder, type, type.hasStaticShape() ? ValueRange() : ValueRange(rows));
 }
 
 EmbeddingOp ModelBuilder::gather(Value table, Argument ids) {
-  return EmbeddingOp::create(builder, getMatrixType(getColumns(table)), table,
+  return EmbeddingOp::create(builder, getRowsType(getColumns(table)), table,
                              function.getArgument(ids));
 }
 
 Value ModelBuilder::begin(const ModelShape &modelShape,
-                          const std::string &embedding, bool tied) {
+                          const std::string &embedding, const std::string &head,
+                          bool tied) {
   shape = modelShape;
-  if (shape.headSize > kMaxHeadSize) {
-    errors.report(llvm::createStringError(
-        "config.json implies heads of size " + Twine(shape.headSize) +
-        ", but the limit is " + Twine(kMaxHeadSize)));
-    shape.headSize = 1;
-  }
+  headName = head;
   auto list = RankedTensorType::get({kDynamic}, builder.getI32Type());
   SmallVector<Type> inputs(FirstCache, list);
   inputs[PageTable] = list.clone({kDynamic, kDynamic});
-  SmallVector<Type> outputs{getMatrixType(shape.vocabulary)};
-  Type cache = KVCacheType::get(getContext(), shape.kvHeads, shape.headSize,
-                                builder.getF32Type(), kPageSize);
-  inputs.append(shape.layers, cache);
-  outputs.append(shape.layers, cache);
   function = func::FuncOp::create(builder, "forward",
-                                  builder.getFunctionType(inputs, outputs));
+                                  builder.getFunctionType(inputs, {}));
   builder.setInsertionPointToStart(function.addEntryBlock());
-  llvm::append_range(caches, function.getArguments().drop_front(FirstCache));
 
   // As in transformers, a tied pair may be stored under either name, and a head
   // that is stored with other values is not tied after all.
-  std::string name = embedding, head = kHead + std::string(".weight");
-  if (tied && checkpoint.contains(head)) {
+  std::string name = embedding;
+  if (tied && checkpoint.contains(head + ".weight")) {
     if (checkpoint.contains(name + ".weight"))
-      errors.report(checkpoint.areEqual(name + ".weight", head).moveInto(tied));
+      errors.report(checkpoint.areEqual(name + ".weight", head + ".weight")
+                        .moveInto(tied));
     else
-      name = kHead;
+      name = head;
   }
 
   setScope("embedding");
@@ -91,28 +110,35 @@ void ModelBuilder::beginLayer(int64_t index) {
   setScope("layer " + Twine(index));
 }
 
-void ModelBuilder::finish(Value hidden) {
+Value ModelBuilder::head(Value hidden) {
   setScope("head");
-  Value table = tiedHead
-                    ? tiedHead
-                    : matrix(kHead, shape.vocabulary, shape.hidden, Role::Head);
-  SmallVector<Value> results{matmul(hidden, table, /*transposed=*/true)};
-  results.append(caches);
-  func::ReturnOp::create(builder, results);
+  Value table =
+      tiedHead ? tiedHead
+               : matrix(headName, shape.vocabulary, shape.hidden, Role::Head);
+  return matmul(hidden, table, /*transposed=*/true);
+}
+
+Value ModelBuilder::vector(const std::string &name, ArrayRef<int64_t> sizes) {
+  Value stored = weight(name, sizes);
+  return tensor::createCanonicalRankReducingExtractSliceOp(
+      builder, builder.getLoc(), stored,
+      cast<RankedTensorType>(stored.getType()).clone(sizes.back()));
 }
 
 Value ModelBuilder::embedPositions(const std::string &name) {
   EmbeddingOp lookup = gather(
       weight(name + ".weight", {shape.positions, shape.hidden}), Positions);
-  LLMDialect::KeepFloatAttrHelper(getContext())
+  LLMDialect::KeepFloatAttrHelper(builder.getContext())
       .setAttr(lookup, builder.getUnitAttr());
   return lookup;
 }
 
 Value ModelBuilder::rmsNorm(Value input, const std::string &name,
-                            double epsilon) {
-  return RmsNormOp::create(builder, input,
-                           weight(name + ".weight", getColumns(input)),
+                            double epsilon, double offset) {
+  Value scale = weight(name + ".weight", getColumns(input));
+  if (offset != 0)
+    scale = map(scale, [&](ArrayRef<Expr> e) { return e[0] + offset; });
+  return RmsNormOp::create(builder, input, scale,
                            builder.getF32FloatAttr(epsilon));
 }
 
@@ -126,11 +152,11 @@ Value ModelBuilder::layerNorm(Value input, const std::string &name,
 
 Value ModelBuilder::matmul(Value input, Value weight, bool transposed) {
   if (auto type = dyn_cast<QuantizedType>(weight.getType()))
-    return QuantizedMatmulOp::create(builder, getMatrixType(type.getRows()),
+    return QuantizedMatmulOp::create(builder, getRowsType(type.getRows()),
                                      input, weight, Activations::F32);
   Value zero = arith::ConstantOp::create(builder, builder.getF32FloatAttr(0));
-  Value result =
-      empty(cast<ShapedType>(weight.getType()).getDimSize(transposed ? 0 : 1));
+  Value result = empty(getRowsType(
+      cast<ShapedType>(weight.getType()).getDimSize(transposed ? 0 : 1)));
   result = linalg::FillOp::create(builder, zero, result).getResult(0);
   auto product = linalg::MatmulOp::create(builder, ValueRange{input, weight},
                                           ValueRange{result});
@@ -153,9 +179,9 @@ Value ModelBuilder::linear(Value input, const std::string &name,
 SmallVector<Value>
 ModelBuilder::linears(Value input, const std::string &prefix,
                       ArrayRef<std::pair<const char *, int64_t>> parts,
-                      const char *fusedName, bool hasBias) {
+                      const char *fusedName, bool hasBias, bool fused) {
   SmallVector<Value> results;
-  if (!loader.getStorage().isMLC) {
+  if (!fused && !loader.getStorage().isMLC) {
     for (auto [name, outputs] : parts)
       results.push_back(linear(input, prefix + name, outputs, hasBias));
     return results;
@@ -191,70 +217,45 @@ SmallVector<Value> ModelBuilder::conv1d(Value input, const std::string &name,
   return results;
 }
 
-static SmallVector<ReassociationIndices> getHeadAxes() { return {{0}, {1, 2}}; }
-
-Value ModelBuilder::splitHeads(Value matrix) {
-  int64_t heads = getColumns(matrix) / shape.headSize;
-  SmallVector<OpFoldResult> sizes{rows, builder.getIndexAttr(heads),
-                                  builder.getIndexAttr(shape.headSize)};
-  auto type = RankedTensorType::get({kDynamic, heads, shape.headSize},
-                                    builder.getF32Type());
-  return tensor::ExpandShapeOp::create(builder, type, matrix, getHeadAxes(),
-                                       sizes);
-}
-
-Value ModelBuilder::attention(Value query, Value key, Value value,
-                              std::optional<Rope> rope,
-                              std::optional<float> scale) {
-  Value table = function.getArgument(PageTable),
-        sequences = function.getArgument(Sequences),
-        positions = function.getArgument(Positions);
-  for (Value *matrix : {&query, &key, &value})
-    *matrix = splitHeads(*matrix);
-  if (rope)
-    for (Value *heads : {&query, &key})
-      *heads = RopeOp::create(builder, *heads, positions, rope->base,
-                              rope->frequencies);
-
-  Value &cache = caches[layer];
-  cache = KVAppendOp::create(builder, cache, table, sequences, positions, key,
-                             value);
-  Value result =
-      AttentionOp::create(builder, query, /*key=*/Value(), /*value=*/Value(),
-                          cache, table, sequences, positions, /*mask=*/Value(),
-                          /*causal=*/true, /*window=*/IntegerAttr(),
-                          scale ? builder.getF32FloatAttr(*scale) : FloatAttr(),
-                          /*soft_cap=*/FloatAttr());
-  return tensor::CollapseShapeOp::create(builder, result, getHeadAxes());
-}
-
-void ModelBuilder::keepWantedRows(Value &residual, Value &attended) {
+void ModelBuilder::keepWantedRows(ArrayRef<Value *> matrices) {
   if (layer + 1 != shape.layers)
     return;
   rows = tensor::DimOp::create(builder, function.getArgument(Wanted), 0);
-  residual = gather(residual, Wanted);
-  attended = gather(attended, Wanted);
+  for (Value *matrix : matrices)
+    *matrix = gather(*matrix, Wanted);
 }
 
-Value ModelBuilder::map(ValueRange inputs,
-                        function_ref<Expr(ArrayRef<Expr>)> formula) {
+Value ModelBuilder::generate(
+    RankedTensorType type, ValueRange inputs,
+    function_ref<Expr(ImplicitLocOpBuilder &, ArrayRef<Expr>)> formula) {
+  int64_t rank = type.getRank();
   SmallVector<AffineMap> maps;
-  for (Type type : inputs.getTypes())
+  for (Type input : inputs.getTypes())
     maps.push_back(AffineMap::getMinorIdentityMap(
-        2, cast<ShapedType>(type).getRank(), getContext()));
-  maps.push_back(builder.getMultiDimIdentityMap(2));
-  Value result = empty(getColumns(inputs.front()));
-  SmallVector<utils::IteratorType> iterators(2, utils::IteratorType::parallel);
+        rank, cast<ShapedType>(input).getRank(), builder.getContext()));
+  maps.push_back(builder.getMultiDimIdentityMap(rank));
+  SmallVector<utils::IteratorType> iterators(rank,
+                                             utils::IteratorType::parallel);
   auto body = [&](OpBuilder &nested, Location loc, ValueRange elements) {
     ImplicitLocOpBuilder inner(loc, nested);
     SmallVector<Expr> operands;
     for (Value element : elements.drop_back())
       operands.push_back(Expr(inner, element).toF32());
-    linalg::YieldOp::create(inner, Value(formula(operands)));
+    linalg::YieldOp::create(inner, Value(formula(inner, operands)));
   };
-  return linalg::GenericOp::create(builder, result.getType(), inputs, result,
-                                   maps, iterators, body)
+  return linalg::GenericOp::create(builder, type, inputs, empty(type), maps,
+                                   iterators, body)
       .getResult(0);
+}
+
+Value ModelBuilder::map(ValueRange inputs,
+                        function_ref<Expr(ArrayRef<Expr>)> formula) {
+  auto type = RankedTensorType::get(
+      cast<ShapedType>(inputs.front().getType()).getShape(),
+      builder.getF32Type());
+  return generate(type, inputs, [&](ImplicitLocOpBuilder &, ArrayRef<Expr> e) {
+    return formula(e);
+  });
 }
 
 Value ModelBuilder::add(Value lhs, Value rhs) {
