@@ -55,8 +55,9 @@ std::vector<LlmTensor> readTypes(const Json &list) {
 }
 
 /// Whether a session can call `function`, for any batch and any capacity.
-bool isModelFunction(const Function &function, int64_t vocabSize) {
-  int64_t caches = std::ssize(function.inputs) - Model::FirstCacheIn;
+bool isModelFunction(const Function &function, const Model &model) {
+  int64_t endOfCaches = std::ssize(function.inputs) - (model.shortContext > 0);
+  int64_t caches = endOfCaches - Model::FirstCacheIn;
   if (caches < 0 ||
       std::ssize(function.outputs) != Model::FirstCacheOut + caches)
     return false;
@@ -65,7 +66,7 @@ bool isModelFunction(const Function &function, int64_t vocabSize) {
     const LlmTensor &type = function.inputs[index];
     const int64_t *shape = type.buffer.shape;
     int dynamicAxes = index == Model::PageTable ? 2 : 1;
-    if (index < Model::FirstCacheIn &&
+    if ((index < Model::FirstCacheIn || index == endOfCaches) &&
         (type.dtype != LLM_I32 || type.rank != dynamicAxes))
       return false;
     if (type.rank < dynamicAxes)
@@ -74,7 +75,7 @@ bool isModelFunction(const Function &function, int64_t vocabSize) {
       if (axis < dynamicAxes ? shape[axis] != dynamicSize : shape[axis] <= 0)
         return false;
   }
-  return hasType({LLM_F32, 2, {nullptr, {1, vocabSize}}},
+  return hasType({LLM_F32, 2, {nullptr, {1, model.vocabSize}}},
                  function.outputs[Model::Logits]);
 }
 
@@ -83,6 +84,9 @@ Model readModel(const Json &json, const std::vector<Function> &functions) {
   model.vocabSize = json["vocab_size"].asInteger(1, INT32_MAX);
   model.maxSeqLen = json["max_seq_len"].asInteger(1, INT32_MAX);
   model.pageSize = json["page_size"].asInteger(1, INT32_MAX);
+  model.isRecurrent = json.has("recurrent") && json["recurrent"].asBoolean();
+  if (json.has("short_context"))
+    model.shortContext = json["short_context"].asInteger(0, INT32_MAX);
   if (json.has("end_tokens"))
     for (const Json &token : json["end_tokens"].asArray())
       model.endTokens.push_back(
@@ -92,7 +96,7 @@ Model readModel(const Json &json, const std::vector<Function> &functions) {
   auto function = std::ranges::find(functions, name, &Function::name);
   if (function == functions.end())
     json["function"].reject("names the missing function \"", name, "\"");
-  if (!isModelFunction(*function, model.vocabSize))
+  if (!isModelFunction(*function, model))
     json["function"].reject("names \"", name,
                             "\", which lacks the signature of a model with ",
                             model.vocabSize, " tokens in its vocabulary");

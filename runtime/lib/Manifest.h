@@ -47,6 +47,11 @@ struct Model {
   size_t function;
   int64_t vocabSize, maxSeqLen, pageSize;
   std::vector<int32_t> endTokens;
+  /// Whether a page holds only the state after its last position so far.
+  bool isRecurrent;
+  /// If not 0, the positions of a longer sequence are all computed in another
+  /// way, and the sequences' lengths follow the caches as a last input.
+  int64_t shortContext;
 };
 
 /// manifest.json, as docs/bundle.md describes it.

@@ -6,6 +6,7 @@
 #include "Tensor.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace llm::runtime {
 
@@ -28,7 +29,9 @@ Session::Session(Context &context, LlmSessionOptions options)
           resolveOption("the cache", options.cacheTokens, model.maxSeqLen)),
       chunkTokens(
           resolveOption("a chunk", options.chunkTokens, defaultChunkTokens)),
-      cache(std::span(function.inputs).subspan(Model::FirstCacheIn),
+      cache(std::span(function.inputs)
+                .subspan(Model::FirstCacheIn,
+                         function.outputs.size() - Model::FirstCacheOut),
             divideCeil(cacheTokens, model.pageSize), context.getDevice()),
       inputs(function.inputs), outputs(function.outputs) {}
 
@@ -69,9 +72,17 @@ void Session::truncate(LlmSequence sequence, int64_t length) {
   if (length < 0 || length > current)
     fail(LLM_INVALID_ARGUMENT, "cannot roll a sequence of ", current,
          " tokens back to ", length);
-  sequences[sequence].length = length;
-  std::vector<int32_t> &pages = sequences[sequence].pages;
-  while (std::ssize(pages) > divideCeil(length, model.pageSize)) {
+  Sequence &target = sequences[sequence];
+  target.length = length;
+  target.tokens.resize(length);
+  if (length < target.cached)
+    dropCacheAfter(target, length);
+}
+
+void Session::dropCacheAfter(Sequence &sequence, int64_t count) {
+  sequence.cached = model.isRecurrent ? count - count % model.pageSize : count;
+  std::vector<int32_t> &pages = sequence.pages;
+  while (std::ssize(pages) > divideCeil(sequence.cached, model.pageSize)) {
     cache.release(pages.back());
     pages.pop_back();
   }
@@ -100,25 +111,36 @@ void Session::checkTokens(std::span<const LlmAppend> appends) const {
         fail(LLM_INVALID_ARGUMENT, "token id ", append.tokens[index],
              " is outside the vocabulary, whose ids are 0 to ",
              model.vocabSize - 1);
-  }
-}
-
-bool Session::continuesPage(const LlmAppend &append) const {
-  return append.tokenCount > 0 &&
-         sequences[append.sequence].length % model.pageSize != 0;
-}
-
-int64_t Session::countNewPages(std::span<const LlmAppend> appends) const {
-  int64_t needed = 0;
-  for (size_t index = 0; index < appends.size(); ++index) {
-    const Sequence &sequence = sequences[appends[index].sequence];
-    int64_t length = sequence.length + appends[index].tokenCount;
+    int64_t length = sequences[append.sequence].length + append.tokenCount;
     if (length > model.maxSeqLen)
       fail(LLM_CACHE_FULL, "a sequence of ", length,
            " tokens is over the bundle's max_seq_len of ", model.maxSeqLen);
     if (length > cacheTokens)
       fail(LLM_CACHE_FULL, "the cache is full: it holds ", cacheTokens,
            " tokens and a sequence needs ", length);
+  }
+}
+
+void Session::dropStaleCache(const LlmAppend &append) {
+  Sequence &sequence = sequences[append.sequence];
+  bool isLong = model.shortContext > 0 &&
+                sequence.length + append.tokenCount > model.shortContext;
+  if (std::exchange(sequence.isLong, isLong) != isLong)
+    dropCacheAfter(sequence, 0);
+}
+
+bool Session::continuesPage(const LlmAppend &append) const {
+  return append.tokenCount > 0 &&
+         sequences[append.sequence].cached % model.pageSize != 0;
+}
+
+int64_t Session::countNewPages(std::span<const LlmAppend> appends) const {
+  int64_t needed = 0;
+  for (size_t index = 0; index < appends.size(); ++index) {
+    const Sequence &sequence = sequences[appends[index].sequence];
+    if (appends[index].tokenCount == 0)
+      continue;
+    int64_t length = sequence.length + appends[index].tokenCount;
     needed += divideCeil(length, model.pageSize) - std::ssize(sequence.pages);
     if (!continuesPage(appends[index]))
       continue;
@@ -138,30 +160,43 @@ int64_t Session::countNewPages(std::span<const LlmAppend> appends) const {
   return needed;
 }
 
-void Session::addPages(const LlmAppend &append) {
+void Session::extend(const LlmAppend &append) {
+  if (append.tokenCount == 0)
+    return;
   Sequence &sequence = sequences[append.sequence];
+  sequence.tokens.insert(sequence.tokens.end(), append.tokens,
+                         append.tokens + append.tokenCount);
   if (continuesPage(append))
     sequence.pages.back() = cache.makePrivate(sequence.pages.back());
   while (std::ssize(sequence.pages) * model.pageSize <
-         sequence.length + append.tokenCount)
+         std::ssize(sequence.tokens))
     sequence.pages.push_back(cache.acquire());
 }
 
 void Session::append(std::span<const LlmAppend> appends,
                      LlmLogitsCallback callback, void *user) {
   checkTokens(appends);
+  for (const LlmAppend &append : appends)
+    dropStaleCache(append);
   cache.reserve(countNewPages(appends));
   try {
     for (const LlmAppend &append : appends)
-      addPages(append);
+      extend(append);
     runChunks(appends, callback, user);
   } catch (...) {
-    for (const LlmAppend &append : appends)
-      truncate(append.sequence, getLength(append.sequence));
+    // A recurrent model may have overwritten the state in its last page.
+    for (const LlmAppend &append : appends) {
+      Sequence &sequence = sequences[append.sequence];
+      sequence.tokens.resize(sequence.length);
+      dropCacheAfter(sequence, sequence.cached);
+    }
     throw;
   }
-  for (const LlmAppend &append : appends)
-    sequences[append.sequence].length += append.tokenCount;
+  for (const LlmAppend &append : appends) {
+    Sequence &sequence = sequences[append.sequence];
+    if (append.tokenCount > 0)
+      sequence.cached = sequence.length += append.tokenCount;
+  }
   cache.collapseUsedMemory();
 }
 
@@ -171,7 +206,7 @@ void Session::append(std::span<const LlmAppend> appends,
 
 void Session::Chunk::clear() {
   for (std::vector<int32_t> *list :
-       {&tokens, &positions, &rows, &wanted, &members})
+       {&tokens, &positions, &rows, &lengths, &wanted, &members})
     list->clear();
   origins.clear();
 }
@@ -189,16 +224,18 @@ void Session::runChunks(std::span<const LlmAppend> appends,
   chunk.clear();
   for (int64_t index = 0; index < std::ssize(appends); ++index) {
     const LlmAppend &append = appends[index];
-    int64_t start = sequences[append.sequence].length;
-    for (int64_t token = 0; token < append.tokenCount; ++token) {
-      if (token == 0 || chunk.members.empty())
+    const Sequence &sequence = sequences[append.sequence];
+    int64_t end = append.tokenCount > 0 ? std::ssize(sequence.tokens) : 0;
+    for (int64_t position = sequence.cached; position < end; ++position) {
+      if (position == sequence.cached || chunk.members.empty())
         chunk.members.push_back(append.sequence);
-      if (callback && token >= append.tokenCount - append.logitCount) {
+      if (callback && position >= end - append.logitCount) {
         chunk.wanted.push_back(static_cast<int32_t>(chunk.tokens.size()));
-        chunk.origins.push_back({index, token});
+        chunk.origins.push_back({index, position - sequence.length});
       }
-      chunk.tokens.push_back(append.tokens[token]);
-      chunk.positions.push_back(static_cast<int32_t>(start + token));
+      chunk.tokens.push_back(sequence.tokens[position]);
+      chunk.positions.push_back(static_cast<int32_t>(position));
+      chunk.lengths.push_back(static_cast<int32_t>(end));
       chunk.rows.push_back(static_cast<int32_t>(chunk.members.size() - 1));
       if (std::ssize(chunk.tokens) == chunkTokens ||
           std::ssize(chunk.wanted) * model.vocabSize >= maxChunkLogits)
@@ -227,6 +264,8 @@ const float *Session::runChunk() {
   inputs[Model::Positions].buffer = asBuffer(chunk.positions);
   inputs[Model::Sequences].buffer = asBuffer(chunk.rows);
   inputs[Model::Wanted].buffer = asBuffer(chunk.wanted);
+  if (model.shortContext > 0)
+    inputs.back().buffer = asBuffer(chunk.lengths);
   inputs[Model::PageTable].buffer = {pageTable.data(),
                                      {std::ssize(chunk.members), width}};
   std::span<const LlmTensor> caches = cache.getTensors();

@@ -25,7 +25,12 @@ private:
   struct Sequence {
     bool isLive = true;
     int64_t length = 0;
-    std::vector<int32_t> pages;
+    /// The positions that the pages hold. The next append first runs the other
+    /// tokens again.
+    int64_t cached = 0;
+    /// Whether they were computed for more than the model's short context.
+    bool isLong = false;
+    std::vector<int32_t> tokens, pages;
   };
 
   /// The tokens gathered for one call of the model.
@@ -36,7 +41,7 @@ private:
 
     void clear();
 
-    std::vector<int32_t> tokens, positions, rows, wanted;
+    std::vector<int32_t> tokens, positions, rows, lengths, wanted;
     /// The sequence of each row of the page table.
     std::vector<LlmSequence> members;
     /// Where each wanted token came from.
@@ -45,11 +50,16 @@ private:
 
   void checkSequence(LlmSequence sequence) const;
   void checkTokens(std::span<const LlmAppend> appends) const;
+  /// Keeps as many of the first `count` cached positions as the model can.
+  void dropCacheAfter(Sequence &sequence, int64_t count);
+  /// Drops what was computed for the other side of the short context.
+  void dropStaleCache(const LlmAppend &append);
   /// Fails if the cache has no room for them.
   int64_t countNewPages(std::span<const LlmAppend> appends) const;
   /// Whether the append starts in a page that its sequence already has.
   bool continuesPage(const LlmAppend &append) const;
-  void addPages(const LlmAppend &append);
+  /// Adds the tokens, and pages for them.
+  void extend(const LlmAppend &append);
   void runChunks(std::span<const LlmAppend> appends, LlmLogitsCallback callback,
                  void *user);
   /// Returns the wanted logits.

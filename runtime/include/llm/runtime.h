@@ -197,7 +197,8 @@ LlmStatus llmSequenceCreate(LlmSession *session, LlmSequence *sequence);
 /// The child shares the parent's pages until one of them writes to a page.
 LlmStatus llmSequenceFork(LlmSession *session, LlmSequence parent,
                           LlmSequence *child);
-/// Rolls the sequence back to its first `length` tokens.
+/// Rolls the sequence back to its first `length` tokens. A recurrent model
+/// then runs up to a page of them again, at the next append.
 LlmStatus llmSequenceTruncate(LlmSession *session, LlmSequence sequence,
                               int64_t length);
 LlmStatus llmSequenceGetLength(const LlmSession *session, LlmSequence sequence,
