@@ -55,15 +55,21 @@ Bundle::Bundle(std::string folder, LlmBundleOptions options,
 
 const LlmCode &Bundle::loadLibrary() {
   checkLibraryIsWhole(manifest.library);
-  library.reset(dlopen(manifest.library.c_str(), RTLD_NOW | RTLD_LOCAL));
-  if (!library)
-    fail(LLM_BAD_BUNDLE, "cannot load the bundle's code: ", dlerror());
-  void *code = dlsym(library.get(), manifest.code.c_str());
-  if (!code)
-    fail(LLM_BAD_BUNDLE, manifest.library, ": the symbol '", manifest.code,
-         "' is missing, so the library is of another compilation than the "
-         "manifest");
-  return *static_cast<const LlmCode *>(code);
+  // The system knows a loaded library by its path, which a bundle that was
+  // compiled again shares with the old one. Another spelling reaches the file.
+  for (std::string path = manifest.library;;
+       path.insert(path.rfind('/'), "/.")) {
+    void *previous = library.get();
+    library.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
+    if (!library)
+      fail(LLM_BAD_BUNDLE, "cannot load the bundle's code: ", dlerror());
+    if (void *code = dlsym(library.get(), manifest.code.c_str()))
+      return *static_cast<const LlmCode *>(code);
+    if (library.get() == previous)
+      fail(LLM_BAD_BUNDLE, manifest.library, ": the symbol '", manifest.code,
+           "' is missing, so the library is of another compilation than the "
+           "manifest");
+  }
 }
 
 void Bundle::findEntries(const LlmCode &code) {

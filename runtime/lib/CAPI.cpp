@@ -15,6 +15,9 @@ struct LlmBundle : Bundle {
 struct LlmContext : Context {
   using Context::Context;
 };
+struct LlmLease {
+  MemoryPool::Lease memory;
+};
 struct LlmSession : Session {
   using Session::Session;
 };
@@ -126,6 +129,21 @@ LlmStatus llmContextCall(LlmContext *context, const char *function,
     context->call(context->getBundle().getFunction(function),
                   makeSpan(inputs, inputCount), makeSpan(outputs, outputCount));
   });
+}
+
+LlmStatus llmContextLeaseOutput(LlmContext *context, const void *data,
+                                LlmLease **lease) {
+  return guard([&] {
+    MemoryPool::Lease memory = context->leaseOutput(data);
+    *lease = memory ? new LlmLease{std::move(memory)} : nullptr;
+  });
+}
+
+void llmLeaseDestroy(LlmLease *lease) { delete lease; }
+
+void llmContextSetInterrupt(LlmContext *context, LlmInterruptCallback callback,
+                            void *user) {
+  context->setInterrupt(callback, user);
 }
 
 LlmStatus llmSessionCreate(LlmContext *context, LlmSessionOptions options,

@@ -29,6 +29,11 @@ Context &Context::from(const LlmServices *services) {
   return const_cast<Context &>(static_cast<const Context &>(*services));
 }
 
+void Context::checkInterrupt() const {
+  if (auto [callback, user] = interrupt; callback && callback(user))
+    runtime::fail(LLM_INTERRUPTED, "the call was interrupted");
+}
+
 template <typename Service>
 auto Context::serve(Service service) {
   try {
@@ -56,6 +61,7 @@ Context::Context(const Bundle &bundle, LlmContextOptions options)
       bundle(bundle) {
   parallelFor = [](const LlmServices *self, LlmTask task, void *closure,
                    int64_t count) {
+    from(self).serve([=] { from(self).checkInterrupt(); });
     from(self).threads.parallelFor(task, closure, count);
   };
   allocate = [](const LlmServices *self, int64_t bytes) {
@@ -88,6 +94,7 @@ void Context::enter(LlmEntry entry) {
 void Context::call(const Function &function, std::span<const LlmTensor> inputs,
                    std::span<LlmTensor> outputs) {
   checkArguments(function, inputs, outputs.size());
+  checkInterrupt();
   inputBuffers.clear();
   for (const LlmTensor &input : inputs)
     inputBuffers.push_back(input.buffer);

@@ -27,9 +27,14 @@ public:
   /// Checks the arguments and ends the life of the previous call's outputs.
   void call(const Function &function, std::span<const LlmTensor> inputs,
             std::span<LlmTensor> outputs);
+  MemoryPool::Lease leaseOutput(const void *data) { return memory.lease(data); }
+  void setInterrupt(LlmInterruptCallback callback, void *user) {
+    interrupt = {callback, user};
+  }
 
 private:
   static Context &from(const LlmServices *services);
+  void checkInterrupt() const;
 
   /// Runs a service. Exceptions cannot cross generated code, so one that the
   /// service throws is kept in `failure` and the call is left by longjmp.
@@ -44,6 +49,7 @@ private:
   MemoryPool memory;
   std::unique_ptr<DeviceContext> device;
   std::vector<LlmBuffer> inputBuffers, outputBuffers;
+  std::pair<LlmInterruptCallback, void *> interrupt;
   std::jmp_buf exit{};
   std::exception_ptr failure;
 };

@@ -6,6 +6,7 @@
 #include "Tensor.h"
 
 #include <algorithm>
+#include <atomic>
 
 namespace llm::runtime {
 
@@ -35,7 +36,7 @@ void *MemoryPool::Arena::allocate(int64_t bytes) {
     begin = next->end;
   if (memory.get() + size - begin < bytes)
     return nullptr;
-  live.insert(next, {begin, begin + bytes});
+  live.insert(next, {begin, begin + bytes, {}});
   return begin;
 }
 
@@ -75,7 +76,22 @@ void MemoryPool::release(void *memory) noexcept {
 
 void MemoryPool::releaseAll() noexcept {
   for (Arena &arena : arenas)
-    arena.live.clear();
+    std::erase_if(arena.live,
+                  [](const Block &block) { return block.lease.expired(); });
+  // Another thread's use of a block comes before its next one here.
+  std::atomic_thread_fence(std::memory_order_acquire);
+}
+
+MemoryPool::Lease MemoryPool::lease(const void *memory) {
+  for (Arena &arena : arenas) {
+    auto block = std::ranges::find(arena.live, memory, &Block::begin);
+    if (block == arena.live.end() || !block->lease.expired())
+      continue;
+    Lease lease = std::make_shared<Lease::element_type>(arena.memory);
+    block->lease = lease;
+    return lease;
+  }
+  return nullptr;
 }
 
 void MemoryPool::merge() noexcept {

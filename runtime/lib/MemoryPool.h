@@ -18,6 +18,8 @@ public:
   static constexpr int64_t alignment = 64;
 
   using Source = std::function<std::shared_ptr<char>(int64_t bytes)>;
+  /// Shares the ownership of a block's arena.
+  using Lease = std::shared_ptr<std::shared_ptr<char>>;
 
   /// A pool of the host's memory.
   MemoryPool();
@@ -29,13 +31,17 @@ public:
 
   void *allocate(int64_t bytes);
   void release(void *memory) noexcept;
+  /// Spares the blocks that have a lease.
   void releaseAll() noexcept;
+  /// Null unless `memory` starts a block that has no lease.
+  Lease lease(const void *memory);
   /// Releases all, and trades several arenas for one if that may be so large.
   void merge() noexcept;
 
 private:
   struct Block {
     char *begin, *end;
+    Lease::weak_type lease;
   };
 
   struct Arena {

@@ -31,6 +31,8 @@ typedef enum LlmStatus {
   LLM_NO_DEVICE,
   /// The GPU was reset or removed. Destroy the bundle and all that uses it.
   LLM_DEVICE_LOST,
+  /// The context's interrupt callback ended the call.
+  LLM_INTERRUPTED,
 } LlmStatus;
 
 /// The message of the last call on this thread that did not return LLM_OK.
@@ -153,6 +155,23 @@ LlmStatus llmContextMeasureDeviceBandwidth(LlmContext *context, double *rate);
 LlmStatus llmContextCall(LlmContext *context, const char *function,
                          const LlmTensor *inputs, int64_t inputCount,
                          LlmTensor *outputs, int64_t outputCount);
+
+typedef struct LlmLease LlmLease;
+
+/// Keeps the output at `data` valid until the lease is destroyed, which any
+/// thread may do, even after the context's end. Gives null if the output has a
+/// lease already, or is not a whole allocation of the last call.
+LlmStatus llmContextLeaseOutput(LlmContext *context, const void *data,
+                                LlmLease **lease);
+void llmLeaseDestroy(LlmLease *lease);
+
+/// Asked on the calling thread before each call of generated code and each of
+/// its parallel loops. If it returns true, the call ends with LLM_INTERRUPTED.
+/// It must not use the context or its sessions.
+typedef bool (*LlmInterruptCallback)(void *user);
+/// `callback` may be null.
+void llmContextSetInterrupt(LlmContext *context, LlmInterruptCallback callback,
+                            void *user);
 
 //===----------------------------------------------------------------------===//
 // Sessions: a model's cache and the sequences in it
