@@ -33,9 +33,10 @@ void LLMDialect::initialize() {
   addInterfaces<LLMInlinerInterface>();
 }
 
-static bool isWeightList(Attribute attr) {
+template <typename Element>
+static bool isListOf(Attribute attr) {
   auto list = dyn_cast<ArrayAttr>(attr);
-  return list && llvm::all_of(list, llvm::IsaPred<StoredWeightAttr>);
+  return list && llvm::all_of(list, llvm::IsaPred<Element>);
 }
 
 LogicalResult LLMDialect::verifyOperationAttribute(Operation *op,
@@ -54,8 +55,14 @@ LogicalResult LLMDialect::verifyOperationAttribute(Operation *op,
     return require(onModule && isa<TargetAttr>(value),
                    "a #llm.target on a module");
   if (name == WeightsAttrHelper::getNameStr())
-    return require(onModule && isWeightList(value),
+    return require(onModule && isListOf<StoredWeightAttr>(value),
                    "an array of #llm.stored_weight on a module");
+  if (name == SitesAttrHelper::getNameStr())
+    return require(onModule && isListOf<SiteAttr>(value),
+                   "an array of #llm.site on a module");
+  if (name == EmulatedAttrHelper::getNameStr())
+    return require(onModule && isListOf<StringAttr>(value),
+                   "an array of strings on a module");
   if (name == ModelAttrHelper::getNameStr())
     return require(onFunction && isa<ModelAttr>(value),
                    "a #llm.model on a function");

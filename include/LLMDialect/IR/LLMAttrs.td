@@ -277,4 +277,28 @@ def LLM_EntryAttr : LLM_Attr<"Entry", "entry"> {
   );
 }
 
+def LLM_SiteAttr : LLM_Attr<"Site", "site"> {
+  let summary = "A place that runs a kernel, and the work done there";
+  let description = [{
+    `llm-mark-kernels` lists these in a module's `llm.sites`, for profiles. A
+    run over `rows` rows moves `bytes + rows * row_bytes` bytes and does
+    `rows * row_macs` multiply-adds. Attention adds `key_bytes` for each key
+    that it reads, and `key_macs` for each that a query sees, within `window`
+    unless that is 0. `positions` is the function's input that has the queries'
+    positions, or -1.
+  }];
+  let parameters = (ins
+    "::mlir::StringAttr":$kernel,
+    "::mlir::StringAttr":$ops,
+    "::mlir::StringAttr":$location,
+    DefaultValuedParameter<"int64_t", "0">:$bytes,
+    DefaultValuedParameter<"int64_t", "0">:$row_bytes,
+    DefaultValuedParameter<"int64_t", "0">:$row_macs,
+    DefaultValuedParameter<"int64_t", "0">:$key_bytes,
+    DefaultValuedParameter<"int64_t", "0">:$key_macs,
+    DefaultValuedParameter<"int64_t", "0">:$window,
+    DefaultValuedParameter<"int64_t", "-1">:$positions
+  );
+}
+
 #endif // LLMDIALECT_IR_LLMATTRS_TD

@@ -29,6 +29,10 @@ def LLM_Dialect : Dialect {
     "::mlir::llm::TargetAttr":$target,
     // On a module: the `#llm.stored_weight`s that a bundle of it holds.
     "::mlir::ArrayAttr":$weights,
+    // On a module: the `#llm.site`s that its code marks.
+    "::mlir::ArrayAttr":$sites,
+    // On a module: a line of text for each type that its code emulates.
+    "::mlir::ArrayAttr":$emulated,
     // On a function that a runtime can generate text with.
     "::mlir::llm::ModelAttr":$model,
     // On a function that a runtime can call.
