@@ -38,15 +38,17 @@ Quantizer::Recipe Quantizer::Recipe::quantize(QuantizedType type,
   return {b.getFunctionType(inputs, getPanelType(type))};
 }
 
-Quantizer::Recipe Quantizer::Recipe::assemble(QuantizedType type, Type codes,
-                                              Type scales, int64_t scaleWidth) {
+Quantizer::Recipe Quantizer::Recipe::assemble(QuantizedType type,
+                                              SmallVector<Type> elements,
+                                              int64_t scaleWidth) {
   Builder b(type.getContext());
   QuantizedType panel = getPanelType(type);
-  if (isa<FloatType>(codes))
-    codes = b.getI8Type();
-  Type inputs[] = {
-      RankedTensorType::get(panel.getCodesShape(codes), codes),
-      RankedTensorType::get(panel.getScalesShape({1, scaleWidth}), scales)};
+  if (isa<FloatType>(elements[0]))
+    elements[0] = b.getI8Type();
+  SmallVector<Type> inputs;
+  for (auto [shape, element] : llvm::zip_equal(
+           panel.getOperandShapes(elements[0], {1, scaleWidth}), elements))
+    inputs.push_back(RankedTensorType::get(shape, element));
   return {b.getFunctionType(inputs, panel), scaleWidth};
 }
 
@@ -54,6 +56,7 @@ static Value buildPanel(TensorBuilder &b, QuantizedType type, ValueRange inputs,
                         int64_t scaleWidth) {
   if (scaleWidth)
     return AssembleOp::create(b, type, inputs[0], inputs[1],
+                              inputs.drop_front(2),
                               ArrayRef<int64_t>{1, scaleWidth});
   SchemeAttr scheme = type.getScheme();
   if (scheme.getRule() != QuantRule::TensorMax)

@@ -23,8 +23,9 @@ public:
     /// From floats. The rule `tensor_max` has a second input, the matrix's peak
     /// as an f32.
     static Recipe quantize(QuantizedType type, Type element);
-    /// From codes, and for each row a scale for every `scaleWidth` columns.
-    static Recipe assemble(QuantizedType type, Type codes, Type scales,
+    /// From the operands of an `llm.assemble`, which have these `elements`, and
+    /// in each row a scale for every `scaleWidth` columns.
+    static Recipe assemble(QuantizedType type, SmallVector<Type> elements,
                            int64_t scaleWidth);
 
     FunctionType signature;

@@ -20,19 +20,13 @@ void llm::copyOverlap(uint64_t fromBegin, ArrayRef<char> from, uint64_t toBegin,
 
 Error WeightProducer::openParts(WeightSource::OpenFiles &files) {
   ArrayRef<int64_t> block = parts.getBlock();
-  auto view = dyn_cast<FileViewAttr>(parts.getCodes());
-  Type stored = view ? view.getStored().getElementType()
-                     : cast<ElementsAttr>(parts.getCodes()).getElementType();
-  if (Error error = WeightSource::open(weight.getName(), parts.getCodes(),
-                                       type.getCodesShape(stored), files)
-                        .moveInto(source))
-    return error;
-  if (Error error = WeightSource::open(weight.getName(), parts.getScales(),
-                                       type.getScalesShape(block), files)
-                        .moveInto(scales))
-    return error;
-  recipe = Quantizer::Recipe::assemble(type, stored, scales.getElementType(),
-                                       block[1]);
+  SmallVector<Type> elements = parts.getElementTypes();
+  for (auto [i, part, shape] : llvm::enumerate(
+           parts.getOperands(), type.getOperandShapes(elements[0], block)))
+    if (Error error = WeightSource::open(weight.getName(), part, shape, files)
+                          .moveInto(i == 0 ? source : sides.emplace_back()))
+      return error;
+  recipe = Quantizer::Recipe::assemble(type, elements, block[1]);
   return Error::success();
 }
 
@@ -54,12 +48,12 @@ Error WeightProducer::open(WeightSource::OpenFiles &files,
   return Error::success();
 }
 
-Error WeightProducer::readScales(int64_t first, int64_t count,
-                                 char *destination) const {
-  int64_t height = parts.getBlock()[0], rowBytes = scales.getRowBytes();
+Error WeightProducer::readSide(const WeightSource &side, int64_t first,
+                               int64_t count, char *destination) const {
+  int64_t height = parts.getBlock()[0], rowBytes = side.getRowBytes();
   int64_t top = first / height, rows = (first + count - 1) / height - top + 1;
   std::vector<char> stored(rows * rowBytes);
-  if (Error error = scales.readRows(top, rows, stored.data()))
+  if (Error error = side.readRows(top, rows, stored.data()))
     return error;
   for (int64_t row = 0; row < count; ++row)
     std::memcpy(destination + row * rowBytes,
@@ -107,7 +101,6 @@ Error WeightProducer::produce(uint64_t begin, MutableArrayRef<char> bytes,
 
   // A unit is the least that can be made: a panel, or a row that is copied.
   int64_t rowBytes = source.getRowBytes();
-  int64_t scaleBytes = parts ? scales.getRowBytes() : 0;
   int64_t unitRows = type ? PanelLayout::kRows : 1;
   int64_t unitBytes = type ? PanelLayout(type).getPanelBytes() : rowBytes;
   int64_t firstUnit = begin / unitBytes;
@@ -120,7 +113,10 @@ Error WeightProducer::produce(uint64_t begin, MutableArrayRef<char> bytes,
   auto allocateRows = [&](int64_t size) {
     return static_cast<char *>(arena.Allocate(step * unitRows * size, 64));
   };
-  char *block = allocateRows(rowBytes), *blockScales = allocateRows(scaleBytes);
+  char *block = allocateRows(rowBytes);
+  auto sideBlocks = llvm::map_to_vector(sides, [&](const WeightSource &side) {
+    return allocateRows(side.getRowBytes());
+  });
   std::vector<char> panel(type ? unitBytes : 0);
 
   for (int64_t unit = firstUnit; unit < endUnit; unit += step) {
@@ -133,20 +129,24 @@ Error WeightProducer::produce(uint64_t begin, MutableArrayRef<char> bytes,
       copyOverlap(unit * unitBytes, read, begin, bytes);
       continue;
     }
-    if (parts) {
+    if (parts)
       if (Error error = checkCodes(read))
         return error;
-      if (Error error = readScales(first, rows, blockScales))
-        return error;
-    }
     int64_t padding = units * unitRows - rows;
     std::fill_n(block + rows * rowBytes, padding * rowBytes, 0);
-    std::fill_n(blockScales + rows * scaleBytes, padding * scaleBytes, 0);
+    for (auto [side, to] : llvm::zip_equal(sides, sideBlocks)) {
+      if (Error error = readSide(side, first, rows, to))
+        return error;
+      std::fill_n(to + rows * side.getRowBytes(), padding * side.getRowBytes(),
+                  0);
+    }
     for (int64_t i = 0; i < units; ++i) {
-      void *second = &*matrixPeak;
-      if (parts)
-        second = blockScales + i * unitRows * scaleBytes;
-      quantizer.run(recipe, {block + i * unitRows * rowBytes, second}, panel);
+      SmallVector<void *> inputs{block + i * unitRows * rowBytes};
+      for (auto [side, from] : llvm::zip_equal(sides, sideBlocks))
+        inputs.push_back(from + i * unitRows * side.getRowBytes());
+      if (!parts)
+        inputs.push_back(&*matrixPeak);
+      quantizer.run(recipe, inputs, panel);
       copyOverlap((unit + i) * unitBytes, panel, begin, bytes);
     }
   }

@@ -31,8 +31,9 @@ public:
 
 private:
   llvm::Error openParts(WeightSource::OpenFiles &files);
-  /// Writes the scales of each of `count` rows.
-  llvm::Error readScales(int64_t first, int64_t count, char *destination) const;
+  /// Writes what one of `sides` holds for each of `count` rows.
+  llvm::Error readSide(const WeightSource &side, int64_t first, int64_t count,
+                       char *destination) const;
   llvm::Error checkCodes(ArrayRef<char> bytes) const;
   /// The first call reads the whole source.
   llvm::Expected<float> getPeak() const;
@@ -41,8 +42,9 @@ private:
   /// Each is null if the weight is of another kind.
   QuantizedType type;
   PartsAttr parts;
-  /// With `parts`, `source` is the codes.
-  WeightSource source, scales;
+  /// With `parts`, `source` is the codes and `sides` are the others.
+  WeightSource source;
+  SmallVector<WeightSource, 0> sides;
   Quantizer::Recipe recipe;
   mutable std::mutex peakMutex;
   mutable std::optional<float> peak;

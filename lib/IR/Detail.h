@@ -26,10 +26,13 @@ inline bool isPositiveAndFinite(FloatAttr attr) {
 LogicalResult verifyRange(EmitErrorFn emitError, const Twine &what,
                           int64_t value, int64_t low, int64_t high);
 
-/// Verifies that `llm.assemble` can make a `type` from such elements and
-/// blocks.
-LogicalResult verifyParts(EmitErrorFn emitError, QuantizedType type, Type codes,
-                          Type scales, ArrayRef<int64_t> block);
+/// Verifies that `llm.assemble` can make a `type` from operands with such
+/// elements, and such blocks.
+LogicalResult verifyParts(EmitErrorFn emitError, QuantizedType type,
+                          ArrayRef<Type> elements, ArrayRef<int64_t> block);
+
+/// Verifies that `llm.quantize` can make a `type`.
+LogicalResult verifyHasRule(EmitErrorFn emitError, QuantizedType type);
 
 /// Verifies that the tensors of `op` are within the limits, and that they agree
 /// on the number of tokens.

@@ -57,8 +57,12 @@ struct NamedScheme {
       element = builder.getType<Float8E4M3FNType>();
     else if (rule == QuantRule::Unscaled)
       element = builder.getType<Float8E5M2Type>();
+    Type factor;
+    if (factorBits)
+      factor = builder.getIntegerType(std::abs(factorBits), factorBits < 0);
     return SchemeAttr::get(context, element, groupSize, floatType, zeroPoint,
-                           rule);
+                           rule, hasOffsets ? floatType : Type(), subgroupSize,
+                           factor);
   }
 
   StringLiteral name;
@@ -68,6 +72,10 @@ struct NamedScheme {
   unsigned bits = 0;
   int64_t groupSize = 0;
   int64_t zeroPoint = 0;
+  bool hasOffsets = false;
+  int64_t subgroupSize = 0;
+  /// Negative for signed factors.
+  int factorBits = 0;
 };
 } // namespace
 
@@ -86,6 +94,14 @@ static constexpr NamedScheme kSchemes[] = {
     {"q0f16", QuantRule::Cast, &Builder::getF16Type},
     {"q0bf16", QuantRule::Cast, &Builder::getBF16Type},
     {"q4", QuantRule::SignedPeak, &Builder::getF16Type, 4, 32, 8},
+    {"q5_0", QuantRule::SignedPeak, &Builder::getF16Type, 5, 32, 16},
+    {"q4_1", QuantRule::Given, &Builder::getF16Type, 4, 32, 0, true},
+    {"q5_1", QuantRule::Given, &Builder::getF16Type, 5, 32, 0, true},
+    {"q4_k", QuantRule::Given, &Builder::getF16Type, 4, 256, 0, true, 32, 6},
+    {"q5_k", QuantRule::Given, &Builder::getF16Type, 5, 256, 0, true, 32, 6},
+    {"q6_k", QuantRule::Given, &Builder::getF16Type, 6, 256, 32, false, 16, -8},
+    // GGUF's Q8_0 can hold a -128, although its quantizer makes none.
+    {"q8_0_full", QuantRule::Given, &Builder::getF16Type, 8, 32, 128},
 };
 
 SchemeAttr SchemeAttr::lookup(MLIRContext *context, StringRef name) {
@@ -96,8 +112,11 @@ SchemeAttr SchemeAttr::lookup(MLIRContext *context, StringRef name) {
 }
 
 SmallVector<StringRef> SchemeAttr::getNames() {
-  return llvm::map_to_vector(
-      kSchemes, [](const NamedScheme &row) -> StringRef { return row.name; });
+  SmallVector<StringRef> names;
+  for (const NamedScheme &scheme : kSchemes)
+    if (scheme.rule != QuantRule::Given)
+      names.push_back(scheme.name);
+  return names;
 }
 
 StringRef SchemeAttr::getName() const {
@@ -112,13 +131,37 @@ int64_t SchemeAttr::getMaxCode() const {
     return APFloat::getLargest(type.getFloatSemantics())
         .bitcastToAPInt()
         .getSExtValue();
-  return getRule() == QuantRule::SignedPeak ? (1 << getBits()) - 1
-                                            : 2 * getZeroPoint();
+  bool usesAll =
+      getRule() == QuantRule::SignedPeak || getRule() == QuantRule::Given;
+  return usesAll ? (1 << getBits()) - 1 : 2 * getZeroPoint();
+}
+
+static LogicalResult verifySubgroups(EmitErrorFn emitError, int64_t groupSize,
+                                     Type offsetType, int64_t subgroupSize,
+                                     Type factorType) {
+  // Factors are packed in quads, as codes are.
+  if (subgroupSize < 16 || subgroupSize > 64 || subgroupSize % 16 != 0 ||
+      groupSize % (4 * subgroupSize) != 0)
+    return emitError() << "the subgroup must be a multiple of 16, and the "
+                          "group a multiple of 4 subgroups";
+  auto factor = dyn_cast_if_present<IntegerType>(factorType);
+  if (!factor || factor.isSignless() || factor.getWidth() < 2 ||
+      factor.getWidth() > 8)
+    return emitError() << "subgroups need factors of ui2 to ui8 or si2 to si8";
+  if (offsetType && (offsetType.isInteger() || factor.isSigned()))
+    return emitError()
+           << "with subgroups, offsets must be floats with unsigned factors";
+  return success();
 }
 
 LogicalResult SchemeAttr::verify(EmitErrorFn emitError, Type elementType,
                                  int64_t groupSize, Type scaleType,
-                                 int64_t zeroPoint, QuantRule rule) {
+                                 int64_t zeroPoint, QuantRule rule,
+                                 Type offsetType, int64_t subgroupSize,
+                                 Type factorType) {
+  bool hasSubgroups = subgroupSize != 0 || factorType;
+  if (rule != QuantRule::Given && (offsetType || hasSubgroups))
+    return emitError() << "offsets and subgroups need the rule given";
   if (rule == QuantRule::Cast) {
     if (!isComputeFloat(elementType))
       return emitError() << "the rule cast needs f16, bf16 or f32 elements, "
@@ -147,11 +190,24 @@ LogicalResult SchemeAttr::verify(EmitErrorFn emitError, Type elementType,
       elementType.getIntOrFloatBitWidth() < 2 ||
       elementType.getIntOrFloatBitWidth() > 8)
     return emitError() << "codes must be i2 to i8, but are " << elementType;
-  if (failed(verifyRange(emitError, "the zero point", zeroPoint, 1, 127)))
+  if (hasSubgroups && elementType.isInteger(8))
+    return emitError() << "subgroups need codes of at most 7 bits";
+  if (hasSubgroups && failed(verifySubgroups(emitError, groupSize, offsetType,
+                                             subgroupSize, factorType)))
+    return failure();
+  if (offsetType) {
+    if (zeroPoint != 0 ||
+        (offsetType != scaleType && !offsetType.isUnsignedInteger(8)))
+      return emitError() << "offsets must be ui8 or of the scale type, and "
+                            "take the place of a zero point";
+    return success();
+  }
+  if (failed(verifyRange(emitError, "the zero point", zeroPoint, 1,
+                         rule == QuantRule::Given ? 128 : 127)))
     return failure();
 
   int64_t largest = (int64_t{1} << elementType.getIntOrFloatBitWidth()) - 1;
-  bool symmetric = rule != QuantRule::SignedPeak;
+  bool symmetric = rule != QuantRule::SignedPeak && rule != QuantRule::Given;
   if ((symmetric ? 2 * zeroPoint : zeroPoint) > largest)
     return emitError() << "with zero point " << zeroPoint
                        << " the codes do not fit in " << elementType;
@@ -191,21 +247,23 @@ SchemeAttr llm::detail::parseSchemeBody(AsmParser &parser) {
     return scheme;
   }
 
-  Type element;
-  Type scale;
-  int64_t group = 1;
-  int64_t zeroPoint = 0;
+  Type element, scale, offset, factor;
+  int64_t group = 1, zeroPoint = 0, subgroup = 0;
   if (parser.parseEqual() || parser.parseType(element) || parser.parseComma() ||
       parseOptionalField(parser, "group", group) ||
       parseOptionalField(parser, "scale", scale) ||
       parseOptionalField(parser, "zero_point", zeroPoint) ||
+      parseOptionalField(parser, "offset", offset) ||
+      parseOptionalField(parser, "subgroup", subgroup) ||
+      parseOptionalField(parser, "factor", factor) ||
       parser.parseKeyword("rule") || parser.parseEqual())
     return {};
   FailureOr<QuantRule> rule = FieldParser<QuantRule>::parse(parser);
   if (failed(rule))
     return {};
   return parser.getChecked<SchemeAttr>(loc, parser.getContext(), element, group,
-                                       scale, zeroPoint, *rule);
+                                       scale, zeroPoint, *rule, offset,
+                                       subgroup, factor);
 }
 
 void llm::detail::printSchemeBody(AsmPrinter &printer, SchemeAttr scheme) {
@@ -217,8 +275,13 @@ void llm::detail::printSchemeBody(AsmPrinter &printer, SchemeAttr scheme) {
   if (scheme.isCoded())
     printer << ", group = " << scheme.getGroupSize()
             << ", scale = " << scheme.getScaleType();
-  if (scheme.isInteger())
+  if (scheme.hasOffsets())
+    printer << ", offset = " << scheme.getOffsetType();
+  else if (scheme.isInteger())
     printer << ", zero_point = " << scheme.getZeroPoint();
+  if (scheme.getSubgroupSize())
+    printer << ", subgroup = " << scheme.getSubgroupSize()
+            << ", factor = " << scheme.getFactorType();
   printer << ", rule = " << stringifyQuantRule(scheme.getRule());
 }
 

@@ -69,6 +69,15 @@ QuantizedType::getScalesShape(ArrayRef<int64_t> block) const {
           llvm::divideCeilSigned(getColumns(), block[1])};
 }
 
+SmallVector<SmallVector<int64_t, 4>>
+QuantizedType::getOperandShapes(Type codes, ArrayRef<int64_t> block) const {
+  SmallVector<SmallVector<int64_t, 4>> shapes{getCodesShape(codes)};
+  shapes.append(1 + getScheme().hasOffsets(), getScalesShape(block));
+  if (int64_t factors = getScheme().getNumFactors())
+    shapes.push_back({getRows(), getGroupsPerRow() * factors});
+  return shapes;
+}
+
 LogicalResult QuantizedType::verify(EmitErrorFn emitError, int64_t rows,
                                     int64_t columns, SchemeAttr) {
   if (failed(verifyRange(emitError, "the number of rows", rows, 1, kMaxSize)))

@@ -57,17 +57,30 @@ static LogicalResult verifySource(EmitErrorFn fail, Attribute source,
   return success();
 }
 
+SmallVector<Attribute> PartsAttr::getOperands() const {
+  SmallVector<Attribute> operands{getCodes(), getScales()};
+  if (getExtras())
+    llvm::append_range(operands, getExtras());
+  return operands;
+}
+
+SmallVector<Type> PartsAttr::getElementTypes() const {
+  return llvm::map_to_vector(getOperands(), getSourceElement);
+}
+
 static LogicalResult verifyStoredParts(EmitErrorFn fail, QuantizedType type,
                                        PartsAttr parts) {
-  Type codes = getSourceElement(parts.getCodes());
-  Type scales = getSourceElement(parts.getScales());
-  if (!codes || !scales)
+  SmallVector<Type> elements = parts.getElementTypes();
+  if (llvm::is_contained(elements, Type()))
     return fail() << "needs parts that are each a #llm.file_view or a constant";
-  return failure(
-      failed(verifyParts(fail, type, codes, scales, parts.getBlock())) ||
-      failed(verifySource(fail, parts.getCodes(), type.getCodesShape(codes))) ||
-      failed(verifySource(fail, parts.getScales(),
-                          type.getScalesShape(parts.getBlock()))));
+  if (failed(verifyParts(fail, type, elements, parts.getBlock())))
+    return failure();
+  for (auto [part, shape] :
+       llvm::zip_equal(parts.getOperands(),
+                       type.getOperandShapes(elements[0], parts.getBlock())))
+    if (failed(verifySource(fail, part, shape)))
+      return failure();
+  return success();
 }
 
 LogicalResult StoredWeightAttr::verify(EmitErrorFn emitError, StringAttr name,
@@ -78,7 +91,8 @@ LogicalResult StoredWeightAttr::verify(EmitErrorFn emitError, StringAttr name,
     return fail() << "must be quantized or a static tensor, but is " << type;
   if (auto parts = dyn_cast<PartsAttr>(source); parts && quantized)
     return verifyStoredParts(fail, quantized, parts);
-  if (failed(verifySource(fail, source, getWeightShape(type))))
+  if ((quantized && failed(verifyHasRule(fail, quantized))) ||
+      failed(verifySource(fail, source, getWeightShape(type))))
     return failure();
 
   Type element = getSourceElement(source);

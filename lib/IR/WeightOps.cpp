@@ -30,7 +30,17 @@ static LogicalResult verifyMatrix(Operation *op, NamedValue tensor,
   return verifySizes(op, tensor, 0, {type.getRows(), type.getColumns()});
 }
 
+LogicalResult llm::detail::verifyHasRule(EmitErrorFn emitError,
+                                         QuantizedType type) {
+  if (type.getScheme().getRule() == QuantRule::Given)
+    return emitError() << "cannot choose the codes of " << type
+                       << ", which only llm.assemble makes";
+  return success();
+}
+
 LogicalResult QuantizeOp::verify() {
+  if (failed(verifyHasRule([&] { return emitOpError(); }, getType())))
+    return failure();
   return verifyMatrix(*this, {"input", getInput()}, getType());
 }
 
@@ -53,9 +63,29 @@ OpFoldResult DequantizeOp::fold(FoldAdaptor) {
 // AssembleOp
 //===----------------------------------------------------------------------===//
 
+static LogicalResult verifyExtras(EmitErrorFn emitError, QuantizedType type,
+                                  ArrayRef<Type> extras, int64_t blockRows) {
+  SchemeAttr scheme = type.getScheme();
+  size_t count = scheme.hasOffsets() + (scheme.getNumFactors() != 0);
+  if (extras.size() != count)
+    return emitError() << "needs " << count << " parts after the scales of "
+                       << type << ", but has " << extras.size();
+  if (count && blockRows != 1)
+    return emitError() << "needs blocks of one row for " << type;
+  if (scheme.hasOffsets() &&
+      !(scheme.getOffsetType().isInteger() ? extras[0].isSignlessInteger(8)
+                                           : isComputeFloat(extras[0])))
+    return emitError() << "cannot take offsets of " << extras[0];
+  if (scheme.getNumFactors() && !extras.back().isSignlessInteger(8))
+    return emitError() << "cannot take factors of " << extras.back();
+  return success();
+}
+
 LogicalResult llm::detail::verifyParts(EmitErrorFn emitError,
-                                       QuantizedType type, Type codes,
-                                       Type scales, ArrayRef<int64_t> block) {
+                                       QuantizedType type,
+                                       ArrayRef<Type> elements,
+                                       ArrayRef<int64_t> block) {
+  Type codes = elements[0], scales = elements[1];
   SchemeAttr scheme = type.getScheme();
   int64_t group = scheme.getGroupSize();
   bool isOwnFloat = !scheme.isInteger() && codes == scheme.getElementType();
@@ -71,13 +101,14 @@ LogicalResult llm::detail::verifyParts(EmitErrorFn emitError,
   if (block[1] < type.getColumns() && block[1] % group)
     return emitError() << "needs blocks of whole groups of " << group
                        << ", but they have " << block[1] << " columns";
-  return success();
+  return verifyExtras(emitError, type, elements.drop_front(2), block[0]);
 }
 
 LogicalResult AssembleOp::verify() {
-  Type codes = getElementTypeOrSelf(getCodes());
-  if (failed(verifyParts([&] { return emitOpError(); }, getType(), codes,
-                         getElementTypeOrSelf(getScales()), getBlock())))
+  auto elements = llvm::map_to_vector(
+      getOperands(), [](Value part) { return getElementTypeOrSelf(part); });
+  if (failed(verifyParts([&] { return emitOpError(); }, getType(), elements,
+                         getBlock())))
     return failure();
   SmallVector<int64_t, 4> scales = getType().getScalesShape(getBlock());
   while (std::ssize(scales) > getScales().getType().getRank() &&
@@ -87,8 +118,15 @@ LogicalResult AssembleOp::verify() {
     return emitOpError("needs scales of type ")
            << getScales().getType().clone(scales) << ", but has "
            << getScales().getType();
-  return verifySizes(*this, {"codes", getCodes()}, 0,
-                     getType().getCodesShape(codes));
+  auto shapes = getType().getOperandShapes(elements[0], getBlock());
+  for (auto [i, extra] : llvm::enumerate(getExtras())) {
+    bool isOffsets = i == 0 && getType().getScheme().hasOffsets();
+    NamedValue part =
+        isOffsets ? NamedValue{"offsets", extra} : NamedValue{"factors", extra};
+    if (failed(verifySizes(*this, part, 0, shapes[2 + i])))
+      return failure();
+  }
+  return verifySizes(*this, {"codes", getCodes()}, 0, shapes[0]);
 }
 
 //===----------------------------------------------------------------------===//

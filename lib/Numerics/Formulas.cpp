@@ -103,8 +103,37 @@ Expr llm::centerCode(SchemeAttr scheme, Expr code) {
   return (code - scheme.getZeroPoint()).toF32();
 }
 
-Expr llm::dequantize(SchemeAttr scheme, Expr code, Expr scale) {
-  return centerCode(scheme, code) * scale.toF32();
+Expr llm::readFactor(SchemeAttr scheme, Expr stored) {
+  unsigned bits = scheme.getFactorType().getIntOrFloatBitWidth();
+  Expr factor =
+      stored.zeroExtend(stored.getBuilder().getI32Type()) & ((1 << bits) - 1);
+  if (!scheme.getFactorType().isSignedInteger())
+    return factor;
+  int64_t sign = 1 << (bits - 1);
+  return (factor ^ sign) - sign;
+}
+
+Affine llm::computeAffine(SchemeAttr scheme, const StoredAffine &stored) {
+  auto multiply = [&](Expr number, Expr factor) {
+    number = number.toF32();
+    return factor ? number * readFactor(scheme, factor).toF32() : number;
+  };
+  Expr scale = multiply(stored.scale, stored.scaleFactor);
+  if (!scheme.hasOffsets())
+    return {scale, scale * scheme.getZeroPoint()};
+  if (stored.offset.isFloat())
+    return {scale, multiply(stored.offset, stored.offsetFactor)};
+  Type i32 = scale.getBuilder().getI32Type();
+  return {scale, scale * stored.offset.zeroExtend(i32).toF32()};
+}
+
+Expr llm::applyAffine(SchemeAttr scheme, Expr centered, const Affine &affine) {
+  Expr scaled = centered * affine.scale;
+  return scheme.hasOffsets() ? scaled - affine.offset : scaled;
+}
+
+Expr llm::dequantize(SchemeAttr scheme, Expr code, const Affine &affine) {
+  return applyAffine(scheme, centerCode(scheme, code), affine);
 }
 
 Expr llm::computeActivationScale(Expr absMax) {

@@ -15,8 +15,13 @@ RankedTensorType PanelLayout::getStorageType() const {
                                IntegerType::get(type.getContext(), 8));
 }
 
-SmallVector<Expr> PanelLayout::packCodes(ArrayRef<Expr> codes) const {
-  int64_t bits = scheme.getBits();
+Type PanelLayout::getOffsetType() const {
+  Type offset = scheme.getOffsetType();
+  return offset && offset.isInteger() ? IntegerType::get(type.getContext(), 8)
+                                      : offset;
+}
+
+static SmallVector<Expr> pack(ArrayRef<Expr> codes, int64_t bits) {
   int64_t quads = std::ssize(codes) / 4;
   SmallVector<Expr> words(llvm::divideCeil(quads * bits, 8),
                           codes.front().like(0));
@@ -34,15 +39,38 @@ SmallVector<Expr> PanelLayout::packCodes(ArrayRef<Expr> codes) const {
   return words;
 }
 
-Expr PanelLayout::unpackQuad(int64_t quad,
-                             function_ref<Expr(int64_t)> getWord) const {
-  int64_t bits = scheme.getBits();
+static Expr unpack(int64_t quad, int64_t bits,
+                   function_ref<Expr(int64_t)> getWord) {
   auto [word, shift] = std::div(quad * bits, int64_t{8});
   int64_t fitting = std::min(bits, 8 - shift);
   Expr bytes = (getWord(word) >> shift) & getByteMask(fitting);
   if (fitting == bits)
     return bytes;
   return bytes | ((getWord(word + 1) & getByteMask(bits - fitting)) << fitting);
+}
+
+static Expr unpack(Expr quad, int64_t bits, int64_t words,
+                   function_ref<Expr(Expr)> getWord) {
+  Expr start = quad * bits, word = start / 8;
+  Expr shift = (start % 8).to(quad.getBuilder().getI32Type());
+  Expr bytes = getWord(word) >> shift;
+  if (8 % bits != 0) {
+    Expr fitting = 8 - shift;
+    Expr low = ((1 << fitting) - 1) * getByteMask(1);
+    Expr next = getWord(minimum(word + 1, words - 1)) << fitting;
+    next = next & (low ^ -1);
+    bytes = next | (bytes & low);
+  }
+  return bytes & getByteMask(bits);
+}
+
+SmallVector<Expr> PanelLayout::packCodes(ArrayRef<Expr> codes) const {
+  return pack(codes, scheme.getBits());
+}
+
+Expr PanelLayout::unpackQuad(int64_t quad,
+                             function_ref<Expr(int64_t)> getWord) const {
+  return unpack(quad, scheme.getBits(), getWord);
 }
 
 Expr PanelLayout::unpackCode(int64_t index,
@@ -52,16 +80,37 @@ Expr PanelLayout::unpackCode(int64_t index,
 
 Expr PanelLayout::unpackQuad(Expr quad,
                              function_ref<Expr(Expr)> getWord) const {
-  int64_t bits = scheme.getBits();
-  Expr start = quad * bits, word = start / 8;
-  Expr shift = (start % 8).to(quad.getBuilder().getI32Type());
-  Expr bytes = getWord(word) >> shift;
-  if (8 % bits != 0) {
-    Expr fitting = 8 - shift;
-    Expr low = ((1 << fitting) - 1) * getByteMask(1);
-    Expr next = getWord(minimum(word + 1, getWords() - 1)) << fitting;
-    next = next & (low ^ -1);
-    bytes = next | (bytes & low);
+  return unpack(quad, scheme.getBits(), getWords(), getWord);
+}
+
+SmallVector<Expr> PanelLayout::packFactors(ArrayRef<Expr> factors) const {
+  auto bytes = llvm::map_to_vector(factors, [](Expr factor) {
+    return factor.zeroExtend(factor.getBuilder().getI32Type());
+  });
+  return pack(bytes, getFactorBits());
+}
+
+Expr PanelLayout::unpackFactors(int64_t quad,
+                                function_ref<Expr(int64_t)> getWord) const {
+  return unpack(quad, getFactorBits(), getWord);
+}
+
+Affine PanelLayout::loadAffine(Expr span, FieldLoader load) const {
+  Type i32 = span.getBuilder().getI32Type();
+  auto loadFactor = [&](Expr index) {
+    Expr quad =
+        unpack(index / 4, getFactorBits(), getFactorWords(), [&](Expr word) {
+          return load(word * getWordOffset(1) + getFactorsStart(), i32);
+        });
+    return quad >> (index % 4 * 8).to(i32);
+  };
+  StoredAffine stored{load(span.like(getScaleOffset()), getFloatType())};
+  if (scheme.hasOffsets())
+    stored.offset = load(span.like(getOffsetsStart()), getOffsetType());
+  if (scheme.getNumFactors()) {
+    stored.scaleFactor = loadFactor(span);
+    if (scheme.hasOffsets())
+      stored.offsetFactor = loadFactor(span + scheme.getSpansPerGroup());
   }
-  return bytes & getByteMask(bits);
+  return computeAffine(scheme, stored);
 }

@@ -110,7 +110,7 @@ struct Chain {
 };
 
 /// A value that becomes an argument. It is made from one chain, or by an
-/// `llm.assemble` from two.
+/// `llm.assemble` from one for each operand.
 struct End {
   Value value;
   SmallVector<Chain, 2> chains;
@@ -129,9 +129,14 @@ static Attribute getSource(const End &end) {
   StridedView scales = end.chains[1].view;
   scales.shape.resize(2, 1);
   scales.strides.resize(2, 0);
-  return PartsAttr::get(assemble.getContext(), first,
-                        getSource(end.chains[1].root, scales),
-                        assemble.getBlockAttr());
+  MLIRContext *context = assemble.getContext();
+  auto extras = llvm::map_to_vector(
+      llvm::drop_begin(end.chains, 2),
+      [](const Chain &chain) { return getSource(chain.root, chain.view); });
+  return PartsAttr::get(context, first, getSource(end.chains[1].root, scales),
+                        assemble.getBlockAttr(),
+                        extras.empty() ? ArrayAttr()
+                                       : ArrayAttr::get(context, extras));
 }
 
 static bool extendsChain(OpOperand &use) {
@@ -144,8 +149,9 @@ static SmallVector<End> findChains(func::FuncOp function) {
   DenseMap<Value, Chain> chains;
   SmallVector<End> ends;
   auto isAssembledFromChains = [&](Operation *op) {
-    return isa<AssembleOp>(op) && chains.contains(op->getOperand(0)) &&
-           chains.contains(op->getOperand(1));
+    return isa<AssembleOp>(op) &&
+           llvm::all_of(op->getOperands(),
+                        [&](Value part) { return chains.contains(part); });
   };
   function.walk([&](Operation *op) {
     if (op->getNumResults() != 1 ||
@@ -154,8 +160,9 @@ static SmallVector<End> findChains(func::FuncOp function) {
     Value result = op->getResult(0);
     if (isAssembledFromChains(op))
       return ends.push_back(
-          {result,
-           {chains.at(op->getOperand(0)), chains.at(op->getOperand(1))}});
+          {result, llvm::map_to_vector<2>(op->getOperands(), [&](Value part) {
+             return chains.at(part);
+           })});
     Chain chain{op, {}};
     if (auto weight = dyn_cast<WeightOp>(op)) {
       chain.view = StridedView::getRowMajor(weight.getType().getShape());

@@ -27,7 +27,8 @@ def LLM_QuantRule : LLM_Enum<"QuantRule", "how codes are chosen", [
   I32EnumCase<"AbsMax", 2, "abs_max">,
   I32EnumCase<"AbsMaxNarrow", 3, "abs_max_narrow">,
   I32EnumCase<"TensorMax", 4, "tensor_max">,
-  I32EnumCase<"Unscaled", 5, "unscaled">
+  I32EnumCase<"Unscaled", 5, "unscaled">,
+  I32EnumCase<"Given", 6, "given">
 ]>;
 
 def LLM_Activations : LLM_Enum<"Activations", "precision of activations", [
@@ -57,12 +58,28 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     | `tensor_max` | `max(abs(peak) / L, 1 / (512 * L))`, where `peak` is the whole matrix's and `L` the largest 8-bit float | `x / scale` rounded to the element type |
     | `unscaled` | 1 | `x` rounded to the element type, which is an 8-bit float |
     | `cast` | none | `x` rounded to the element type, which is a float |
+    | `given` | from `llm.assemble` alone | the same |
+
+    The rule `given` allows more numbers in a group. Each is optional:
+
+    | Field | A group also holds | Value |
+    |---|---|---|
+    | `offset`, the scale type | such a float | `code * scale - offset` |
+    | `offset = ui8` | a zero point of its own | `code * scale - offset * scale` |
+    | `subgroup` and `factor` | an integer of type `factor` for every `subgroup` elements, and another if there is an offset | The first multiplies the scale, and the second the offset |
 
     A scheme with a name prints as that name. These are the same:
 
     ```mlir
     #llm.scheme<q4_0>
     #llm.scheme<element = i4, group = 32, scale = f16, zero_point = 8, rule = signed_peak>
+    ```
+
+    So are these:
+
+    ```mlir
+    #llm.scheme<q4_k>
+    #llm.scheme<element = i4, group = 256, scale = f16, offset = f16, subgroup = 32, factor = ui6, rule = given>
     ```
   }];
   let parameters = (ins
@@ -71,8 +88,20 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     // Null when the rule is `cast`, whose group size is 1 and zero point 0.
     "::mlir::Type":$scaleType,
     "int64_t":$zeroPoint,
-    "::mlir::llm::QuantRule":$rule
+    "::mlir::llm::QuantRule":$rule,
+    // Each of these is null or zero if the scheme lacks it.
+    "::mlir::Type":$offsetType,
+    "int64_t":$subgroupSize,
+    "::mlir::Type":$factorType
   );
+  let builders = [
+    AttrBuilder<(ins "::mlir::Type":$elementType, "int64_t":$groupSize,
+                     "::mlir::Type":$scaleType, "int64_t":$zeroPoint,
+                     "::mlir::llm::QuantRule":$rule), [{
+      return $_get($_ctxt, elementType, groupSize, scaleType, zeroPoint, rule,
+                   ::mlir::Type(), int64_t{0}, ::mlir::Type());
+    }]>
+  ];
   let assemblyFormat = ?;
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
@@ -80,6 +109,7 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     /// The scheme that users call `name`, or null.
     static SchemeAttr lookup(::mlir::MLIRContext *context,
                              ::llvm::StringRef name);
+    /// The names of the schemes that `llm.quantize` can make.
     static ::llvm::SmallVector<::llvm::StringRef> getNames();
     /// The scheme that keeps each element as a `type`.
     static SchemeAttr getCast(::mlir::Type type) {
@@ -94,6 +124,19 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     int64_t getBits() const { return getElementType().getIntOrFloatBitWidth(); }
     /// The largest code of a coded scheme; of floats, the largest positive one.
     int64_t getMaxCode() const;
+
+    bool hasOffsets() const { return static_cast<bool>(getOffsetType()); }
+    /// How many adjacent elements have the same scale and offset: a subgroup,
+    /// or else a group.
+    int64_t getSpan() const {
+      return getSubgroupSize() ? getSubgroupSize() : getGroupSize();
+    }
+    int64_t getSpansPerGroup() const { return getGroupSize() / getSpan(); }
+    /// The factors of a group: those of its scale, then those of its offset.
+    int64_t getNumFactors() const {
+      return getSubgroupSize() ? getSpansPerGroup() * (1 + hasOffsets()) : 0;
+    }
+
     /// How many codes `llm.assemble` takes from each element of type `stored`.
     int64_t getCodesPer(::mlir::Type stored) const {
       return stored.isInteger(32) ? 32 / getBits() : 1;
@@ -217,14 +260,20 @@ def LLM_FileViewAttr : LLM_Attr<"FileView", "file_view"> {
 def LLM_PartsAttr : LLM_Attr<"Parts", "parts"> {
   let summary = "The operands of an `llm.assemble`";
   let description = [{
-    `codes` and `scales` are each a `#llm.file_view` or an elements attribute,
-    of rank 2.
+    Each is a `#llm.file_view` or an elements attribute, of rank 2.
   }];
   let parameters = (ins
     "::mlir::Attribute":$codes,
     "::mlir::Attribute":$scales,
-    "::mlir::DenseI64ArrayAttr":$block
+    "::mlir::DenseI64ArrayAttr":$block,
+    OptionalParameter<"::mlir::ArrayAttr">:$extras
   );
+  let extraClassDeclaration = [{
+    /// The codes, the scales and the extras.
+    ::llvm::SmallVector<::mlir::Attribute> getOperands() const;
+    /// The element type of each, or null for one of another kind.
+    ::llvm::SmallVector<::mlir::Type> getElementTypes() const;
+  }];
 }
 
 def LLM_StoredWeightAttr : LLM_Attr<"StoredWeight", "stored_weight"> {

@@ -34,6 +34,8 @@ def LLM_QuantizedType : LLM_Type<"Quantized", "quantized"> {
     ::llvm::SmallVector<int64_t, 4> getCodesShape(::mlir::Type stored) const;
     ::llvm::SmallVector<int64_t, 4>
     getScalesShape(::llvm::ArrayRef<int64_t> block) const;
+    ::llvm::SmallVector<::llvm::SmallVector<int64_t, 4>>
+    getOperandShapes(::mlir::Type codes, ::llvm::ArrayRef<int64_t> block) const;
   }];
 }
 

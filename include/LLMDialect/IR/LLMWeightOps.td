@@ -3,9 +3,10 @@
 def LLM_WeightOp : LLM_Op<"weight", [Pure]> {
   let summary = "A tensor in a file";
   let description = [{
-    Names a tensor in a safetensors file, or in the shards that the `.json`
-    index of an MLC-LLM checkpoint lists, by absolute path. The file is not
-    opened until its data is needed, and must then agree with the type.
+    Names a tensor in a safetensors or GGUF file, or in the shards that a
+    `.json` index lists, by absolute path. The file is not opened until its
+    data is needed, and must then agree with the type. The parts of a packed
+    matrix have names such as `output.weight:codes`; docs/formats.md lists them.
 
     ```mlir
     %w = llm.weight "/models/a.safetensors" "lm_head.weight" : tensor<512x64xbf16>
@@ -51,24 +52,42 @@ def LLM_AssembleOp : LLM_Op<"assemble", [Pure]> {
         : tensor<130x200xf8E4M3FN>, tensor<2x2xf32>
         -> !llm.quantized<130x200, e4m3_e4m3_f16>
     ```
+
+    `extras` are the offsets and then the factors, if the scheme has them, and
+    need blocks of one row. Offsets have the shape of the scales, and are `i8`
+    if they are zero points. Factors are `i8`, with each group's side by side.
+
+    ```mlir
+    %q = llm.assemble %codes, %scales, %offsets, %factors block = [1, 256]
+        : tensor<8x512xi8>, tensor<8x2xf16>, tensor<8x2xf16>, tensor<8x32xi8>
+        -> !llm.quantized<8x512, q4_k>
+    ```
   }];
   let arguments = (ins
     TensorRankOf<[I8, I32, F8E4M3FN, F8E5M2], [2]>:$codes,
     TensorRankOf<[F16, BF16, F32, F64], [0, 1, 2]>:$scales,
+    Variadic<TensorRankOf<[I8, F16, BF16, F32], [2]>>:$extras,
     DenseI64ArrayAttr:$block
   );
   let results = (outs LLM_QuantizedType:$result);
   let assemblyFormat = [{
-    $codes `,` $scales `block` `=` $block attr-dict `:` type($codes) `,`
-    type($scales) `->` qualified(type($result))
+    $codes `,` $scales (`,` $extras^)? `block` `=` $block attr-dict `:`
+    type($codes) `,` type($scales) (`,` type($extras)^)? `->`
+    qualified(type($result))
   }];
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$codes,
+                   "::mlir::Value":$scales, "::llvm::ArrayRef<int64_t>":$block), [{
+      build($_builder, $_state, type, codes, scales, ::mlir::ValueRange(), block);
+    }]>
+  ];
 }
 
 def LLM_DequantizeOp : LLM_Op<"dequantize", [Pure]> {
   let summary = "The values of a quantized matrix";
   let description = [{
     `result[n, k] = (code[n, k] - zero_point) * scale[n, k / group]`, where an
-    8-bit float counts as its value.
+    8-bit float counts as its value. `#llm.scheme` describes offsets and factors.
 
     ```mlir
     %w = llm.dequantize %q : !llm.quantized<512x64, q4_0> -> tensor<512x64xf32>

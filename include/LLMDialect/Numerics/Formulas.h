@@ -31,8 +31,25 @@ Expr computeCode(SchemeAttr scheme, Expr element, Expr peak);
 Expr readCode(SchemeAttr scheme, Expr stored, Expr index);
 /// For an i32 code, `code - zero_point` or the 8-bit float's value, as f32.
 Expr centerCode(SchemeAttr scheme, Expr code);
-/// The value of an i32 code, given a scale of any float type.
-Expr dequantize(SchemeAttr scheme, Expr code, Expr scale);
+
+/// What the codes of one span of a group stand for: `code * scale - offset`,
+/// where the code is unsigned, or the value of an 8-bit float.
+struct Affine {
+  Expr scale, offset;
+};
+/// The numbers that a span's `Affine` is made from, as they are stored. Those
+/// that the scheme lacks are null.
+struct StoredAffine {
+  Expr scale, offset = {}, scaleFactor = {}, offsetFactor = {};
+};
+Affine computeAffine(SchemeAttr scheme, const StoredAffine &stored);
+/// The i32 value of a factor, from the low bits of `stored`.
+Expr readFactor(SchemeAttr scheme, Expr stored);
+/// The value of an i32 code. A constant zero point is taken off before the
+/// scale is applied, so such a scheme needs no `affine.offset`.
+Expr dequantize(SchemeAttr scheme, Expr code, const Affine &affine);
+/// The same for the result of `centerCode`.
+Expr applyAffine(SchemeAttr scheme, Expr centered, const Affine &affine);
 
 /// The largest magnitude of an int8 activation.
 constexpr int64_t kMaxActivation = 127;

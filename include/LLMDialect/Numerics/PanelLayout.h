@@ -4,7 +4,7 @@
 #define LLMDIALECT_NUMERICS_PANELLAYOUT_H
 
 #include "LLMDialect/IR/LLMDialect.h"
-#include "LLMDialect/Numerics/Expr.h"
+#include "LLMDialect/Numerics/Formulas.h"
 
 namespace mlir::llm {
 
@@ -14,7 +14,9 @@ namespace mlir::llm {
 ///
 /// A panel is a run of blocks, one for each group. With a coded scheme a block
 /// is some 32-bit words for each row, as `[words, 16]`, and then the 16 scales.
-/// With any other it is the 16 elements of a column.
+/// If the scheme has them, 16 offsets follow, and then more words that hold the
+/// factors as the first hold the codes. Each part starts at a multiple of 16
+/// bytes. With any other scheme a block is the 16 elements of a column.
 ///
 /// Four consecutive codes make a quad, one code in each byte of a word, which
 /// is what integer dot products take. Each byte position is a stream of bits
@@ -32,14 +34,24 @@ struct PanelLayout {
   /// Offsets in a block.
   static int64_t getWordOffset(int64_t word) { return word * kRows * 4; }
   int64_t getScaleOffset() const { return getWordOffset(getWords()); }
+  int64_t getOffsetsStart() const {
+    return getScaleOffset() + getFieldBytes(getFloatType());
+  }
+  int64_t getFactorsStart() const {
+    return getOffsetsStart() + getFieldBytes(getOffsetType());
+  }
+  int64_t getFactorWords() const {
+    return llvm::divideCeil(scheme.getNumFactors() / 4 * getFactorBits(), 8);
+  }
 
   /// The type of the floats that the matrix holds.
   Type getFloatType() const {
     return scheme.isCoded() ? scheme.getScaleType() : scheme.getElementType();
   }
+  /// The type of the offsets in memory, or null.
+  Type getOffsetType() const;
   int64_t getBlockBytes() const {
-    return getScaleOffset() +
-           kRows * getFloatType().getIntOrFloatBitWidth() / 8;
+    return getFactorsStart() + getWordOffset(getFactorWords());
   }
   int64_t getPanelBytes() const {
     return getBlockBytes() * type.getGroupsPerRow();
@@ -58,8 +70,29 @@ struct PanelLayout {
   /// The same for a quad whose index is known only at run time.
   Expr unpackQuad(Expr quad, function_ref<Expr(Expr)> getWord) const;
 
+  /// The same for all the factors of a group. Unpacked ones are unsigned.
+  SmallVector<Expr> packFactors(ArrayRef<Expr> factors) const;
+  Expr unpackFactors(int64_t quad, function_ref<Expr(int64_t)> getWord) const;
+
+  /// Loads a row's element, or those of some rows, from the 16 `element`s that
+  /// start at the byte `start` of a block. Floats may come back as f32, and
+  /// bytes zero-extended to i32.
+  using FieldLoader = function_ref<Expr(Expr start, Type element)>;
+  /// The f32 scale and offset of a block's span number `span`, an index below
+  /// `scheme.getSpansPerGroup()`, for the rows that `load` reads.
+  Affine loadAffine(Expr span, FieldLoader load) const;
+
   QuantizedType type;
   SchemeAttr scheme;
+
+private:
+  static int64_t getFieldBytes(Type element) {
+    return element ? kRows * element.getIntOrFloatBitWidth() / 8 : 0;
+  }
+  int64_t getFactorBits() const {
+    Type factor = scheme.getFactorType();
+    return factor ? factor.getIntOrFloatBitWidth() : 0;
+  }
 };
 
 } // namespace mlir::llm

@@ -12,9 +12,9 @@ static constexpr int64_t kRows = PanelLayout::kRows;
 
 Chunks::Chunks(QuantizedType type) : layout(type) {
   constexpr int64_t kMaxWidth = 40;
-  int64_t group = layout.scheme.getGroupSize();
-  if (layout.scheme.isCoded() && group % width != 0)
-    for (width = kMaxWidth; group % width != 0;)
+  int64_t span = layout.scheme.getSpan();
+  if (layout.scheme.isCoded() && span % width != 0)
+    for (width = kMaxWidth; span % width != 0;)
       width -= 4;
 }
 
@@ -30,34 +30,35 @@ static Expr loadWords(Pointer words, int64_t lanes) {
   return loaded;
 }
 
-Expr Chunks::loadFloats(const View &matrix, Expr row, int64_t lanes,
-                        Expr group) const {
-  Type type = layout.getFloatType();
-  Pointer floats = getBlock(matrix, row, group) + layout.getScaleOffset() / 4;
-  if (type.isF32())
-    return loadWords(floats + row % kRows, lanes).bitcast(type);
-  Expr halves = gatherLanes(lanes, [&](int64_t lane) {
-    Expr word = (floats + row % kRows / 2 + lane / 2).load();
+/// Of the 16 elements at `field`, those from `row` on, as f32 or i32.
+static Expr loadField(Pointer field, Type type, Expr row, int64_t lanes) {
+  Builder &b = row.getBuilder();
+  int64_t bits = type.getIntOrFloatBitWidth(), perWord = 32 / bits;
+  if (perWord == 1)
+    return loadWords(field + row % kRows, lanes).bitcast(type);
+  Expr shifted = gatherLanes(lanes, [&](int64_t lane) {
+    Expr word = (field + row % kRows / perWord + lane / perWord).load();
     if (lanes != kScalar)
-      return word >> lane % 2 * 16;
-    return word >> (row % 2 * 16).to(word.getType());
+      return word >> lane % perWord * bits;
+    return word >> (row % perWord * bits).to(word.getType());
   });
-  return halves.to(IntegerType::get(type.getContext(), 16))
-      .bitcast(type)
-      .toF32();
+  if (type.isInteger())
+    return shifted & ((1 << bits) - 1);
+  return shifted.to(b.getIntegerType(bits)).bitcast(type).toF32();
 }
 
-void Chunks::storeFloats(const View &matrix, Expr row, Expr group,
-                         Expr floats) const {
+void Chunks::storeField(const View &matrix, Expr row, Expr group, int64_t start,
+                        Expr elements) const {
   Builder &b = row.getBuilder();
-  Pointer first = getBlock(matrix, row, group) + layout.getScaleOffset() / 4;
-  int64_t perWord = layout.getFloatType().isF32() ? 1 : 2;
+  Pointer first = getBlock(matrix, row, group) + start / 4;
+  int64_t width = elements.getElementType().getIntOrFloatBitWidth();
+  int64_t perWord = 32 / width;
   Expr bits =
-      floats.bitcast(b.getIntegerType(32 / perWord)).zeroExtend(b.getI32Type());
+      elements.bitcast(b.getIntegerType(width)).zeroExtend(b.getI32Type());
   for (int64_t lane = 0; lane < 4; lane += perWord) {
     Expr word = extractLane(bits, lane);
-    if (perWord == 2)
-      word = word | (extractLane(bits, lane + 1) << 16);
+    for (int64_t i = 1; i < perWord; ++i)
+      word = word | (extractLane(bits, lane + i) << i * width);
     (first + (row % kRows + lane) / perWord).store(word);
   }
 }
@@ -66,8 +67,9 @@ Exprs Chunks::loadQuad(const View &matrix, Expr row, int64_t lanes,
                        Expr quad) const {
   if (!layout.scheme.isCoded()) {
     return llvm::map_to_vector(llvm::seq(4), [&](int i) {
-      return loadFloats(matrix, row, lanes,
-                        minimum(quad * 4 + i, layout.type.getColumns() - 1));
+      Expr column = minimum(quad * 4 + i, layout.type.getColumns() - 1);
+      return loadField(getBlock(matrix, row, column), layout.getFloatType(),
+                       row, lanes);
     });
   }
   Pointer words = getBlock(matrix, row, quad / layout.getQuads());
@@ -80,12 +82,20 @@ Exprs Chunks::loadQuad(const View &matrix, Expr row, int64_t lanes,
   });
 }
 
-Expr Chunks::loadScale(const View &matrix, Expr row, int64_t lanes,
-                       Expr chunk) const {
-  if (!layout.scheme.isCoded())
-    return Expr::constant(row.getBuilder(), row.getBuilder().getF32Type(), 1);
-  return loadFloats(matrix, row, lanes,
-                    chunk / (layout.scheme.getGroupSize() / width));
+Affine Chunks::loadAffine(const View &matrix, Expr row, int64_t lanes,
+                          Expr chunk) const {
+  SchemeAttr scheme = layout.scheme;
+  if (!scheme.isCoded()) {
+    Expr one =
+        Expr::constant(row.getBuilder(), row.getBuilder().getF32Type(), 1);
+    return {one, one.like(0)};
+  }
+  Expr span = chunk / (scheme.getSpan() / width);
+  Pointer block = getBlock(matrix, row, span / scheme.getSpansPerGroup());
+  return layout.loadAffine(
+      span % scheme.getSpansPerGroup(), [&](Expr start, Type element) {
+        return loadField(block + start / 4, element, row, lanes);
+      });
 }
 
 void Chunks::storeCodes(const View &matrix, Expr row, Expr group, Expr first,

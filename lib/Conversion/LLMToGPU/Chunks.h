@@ -25,23 +25,23 @@ public:
     return llvm::divideCeilSigned(layout.type.getColumns(), width);
   }
 
-  /// Four columns, from `4 * quad` on, that times the scale of their chunk are
-  /// elements. Columns past the end are finite.
+  /// Four columns, from `4 * quad` on, which `applyAffine` with their chunk's
+  /// makes elements. Columns past the end are finite.
   Exprs loadQuad(const View &matrix, Expr row, int64_t lanes, Expr quad) const;
-  Expr loadScale(const View &matrix, Expr row, int64_t lanes, Expr chunk) const;
+  Affine loadAffine(const View &matrix, Expr row, int64_t lanes,
+                    Expr chunk) const;
 
   /// These take four rows. `first` is a multiple of 32 codes into the group.
   void storeCodes(const View &matrix, Expr row, Expr group, Expr first,
                   ArrayRef<Expr> codes) const;
-  /// Stores the scales of a group, or a float scheme's column.
-  void storeFloats(const View &matrix, Expr row, Expr group, Expr floats) const;
+  /// Stores into the 16 elements from the byte `start` of a block on.
+  void storeField(const View &matrix, Expr row, Expr group, int64_t start,
+                  Expr elements) const;
 
   PanelLayout layout;
 
 private:
   Pointer getBlock(const View &matrix, Expr row, Expr group) const;
-  Expr loadFloats(const View &matrix, Expr row, int64_t lanes,
-                  Expr group) const;
 
   int64_t width = 32;
 };

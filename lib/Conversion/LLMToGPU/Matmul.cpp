@@ -81,24 +81,33 @@ void BranchLaunch::runStreamed(Expr tokens) {
 
     Exprs zeros(branch.matmuls.size(), p.splat(0, 4));
     auto addChunk = [&](Expr chunk, Exprs sums) {
+      // The last value is the sum of the inputs, which offsets multiply.
+      Exprs initial = zeros;
+      initial.push_back(p.splat(0, kScalar));
       Exprs dots =
-          p.loop(0, chunks.getQuads(), 1, zeros, [&](Expr i, Exprs dots) {
+          p.loop(0, chunks.getQuads(), 1, initial, [&](Expr i, Exprs dots) {
             Expr quad = chunk * chunks.getQuads() + i;
             Exprs values = llvm::map_to_vector(llvm::seq(4), [&](int column) {
               return loadInput(chunks, inputs, quad * 4 + column);
             });
-            for (auto [op, dot] : llvm::zip_equal(branch.matmuls, dots)) {
+            for (auto [op, dot] : llvm::zip_first(branch.matmuls, dots)) {
               Exprs weights =
                   chunks.loadQuad(p.getView(op.getWeight()), row, 4, quad);
               for (auto [value, weight] : llvm::zip_equal(values, weights))
                 dot = multiplyAdd(value, weight, dot);
             }
+            if (chunks.layout.scheme.hasOffsets())
+              for (Expr value : values)
+                dots.back() = dots.back() + value;
             return dots;
           });
-      for (auto [op, dot, sum] : llvm::zip_equal(branch.matmuls, dots, sums))
-        sum = multiplyAdd(
-            dot, chunks.loadScale(p.getView(op.getWeight()), row, 4, chunk),
-            sum);
+      for (auto [op, dot, sum] : llvm::zip_first(branch.matmuls, dots, sums)) {
+        Affine affine =
+            chunks.loadAffine(p.getView(op.getWeight()), row, 4, chunk);
+        sum = multiplyAdd(dot, affine.scale, sum);
+        if (chunks.layout.scheme.hasOffsets())
+          sum = multiplyAdd(-dots.back(), affine.offset, sum);
+      }
       return sums;
     };
     Exprs lanes;

@@ -26,11 +26,14 @@ static void emitDequantizedQuad(ProgramBuilder &p, const Chunks &chunks,
                                 Pointer out) {
   View view = p.getView(matrix);
   Exprs values = chunks.loadQuad(view, row, kScalar, quad);
-  Expr scale = chunks.loadScale(view, row, kScalar, quad / chunks.getQuads());
+  Affine affine =
+      chunks.loadAffine(view, row, kScalar, quad / chunks.getQuads());
   Expr first = quad * 4;
   p.loop(first, minimum(first + 4, chunks.layout.type.getColumns()), 1,
          [&](Expr column) {
-           Expr value = selectAmong(column - first, values) * scale;
+           Expr value =
+               applyAffine(chunks.layout.scheme,
+                           selectAmong(column - first, values), affine);
            (out + column).store(value);
          });
 }
@@ -119,8 +122,12 @@ struct GroupWriter {
     return select(countLanes(row, 4) < chunks.layout.type.getRows(), values, 0);
   }
 
+  void storeField(int64_t start, Expr elements) const {
+    chunks.storeField(matrix, row, group, start, elements);
+  }
+  /// Stores the scales of a group, or a float scheme's column.
   void storeFloats(Expr floats) const {
-    chunks.storeFloats(matrix, row, group, floats);
+    storeField(chunks.layout.getScaleOffset(), floats);
   }
 
   void storeCodes(function_ref<Expr(Expr column)> getCodes) const {
@@ -212,7 +219,38 @@ void llm::launchQuantize(Host host, QuantizeOp op) {
       });
 }
 
+/// Each has a launch of its own, since a program may get only four buffers.
+static void launchExtras(Host host, AssembleOp op) {
+  PanelLayout layout(op.getType());
+  SchemeAttr scheme = layout.scheme;
+  auto copyOffsets = [&](const GroupWriter &writer, const View &) {
+    Expr block = writer.group * scheme.getGroupSize() / op.getBlock()[1];
+    writer.storeField(
+        layout.getOffsetsStart(), writer.loadRows([&](Pointer row, Expr) {
+          return saturate((row + block).load(), layout.getOffsetType());
+        }));
+  };
+  int64_t count = scheme.getNumFactors();
+  auto packFactors = [&](const GroupWriter &writer, const View &) {
+    Exprs factors = llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+      return writer.loadRows([&](Pointer row, Expr) {
+        return (row + writer.group * count + i).load();
+      });
+    });
+    int64_t start = layout.getFactorsStart();
+    for (Expr word : layout.packFactors(factors)) {
+      writer.storeField(start, word);
+      start += PanelLayout::getWordOffset(1);
+    }
+  };
+  if (scheme.hasOffsets())
+    launchPacking(host, op, op.getExtras()[0], std::nullopt, copyOffsets);
+  if (count)
+    launchPacking(host, op, op.getExtras().back(), std::nullopt, packFactors);
+}
+
 void llm::launchAssemble(Host host, AssembleOp op) {
+  launchExtras(host, op);
   SchemeAttr scheme = op.getType().getScheme();
   int64_t columns = op.getType().getColumns();
   int64_t packed = scheme.getCodesPer(getElementTypeOrSelf(op.getCodes()));

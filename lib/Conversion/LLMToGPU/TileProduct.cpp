@@ -27,13 +27,13 @@ public:
     auto addChunk = [&](Expr chunk, const Exprs &sums) {
       Expr output = thread % Tile::kOutputs;
       Expr row = minimum(tile.firstOutput + output, tile.lastOutput);
-      Expr scale = chunks.loadScale(weights, row, kScalar, chunk);
+      Affine affine = chunks.loadAffine(weights, row, kScalar, chunk);
       p.loop(thread / Tile::kOutputs, chunks.getQuads(),
              kThreads / Tile::kOutputs, [&](Expr quad) {
                Exprs values = chunks.loadQuad(weights, row, kScalar,
                                               chunk * chunks.getQuads() + quad);
                stageWeights(quad * (4 * Tile::kOutputs) + output, values,
-                            scale);
+                            affine);
              });
       p.loop(thread, Tile::kTokens * width, kThreads, [&](Expr i) {
         Expr token = i / width, k = i % width;
@@ -51,7 +51,8 @@ public:
 
 protected:
   /// Stages a quad, whose first value goes to `offset`.
-  virtual void stageWeights(Expr offset, ArrayRef<Expr> values, Expr scale) = 0;
+  virtual void stageWeights(Expr offset, ArrayRef<Expr> values,
+                            Affine affine) = 0;
   virtual void stageInput(Expr token, Expr k, Expr value) = 0;
   virtual Exprs addStaged(Exprs sums) = 0;
 
@@ -77,10 +78,11 @@ public:
                                   chunks.getWidth() * Tile::kOutputs)) {}
 
 private:
-  void stageWeights(Expr offset, ArrayRef<Expr> values, Expr scale) override {
+  void stageWeights(Expr offset, ArrayRef<Expr> values,
+                    Affine affine) override {
     for (auto [k, value] : llvm::enumerate(values)) {
       Pointer to = weights + offset + k * Tile::kOutputs;
-      to.store(value * scale);
+      to.store(applyAffine(chunks.layout.scheme, value, affine));
     }
   }
 
@@ -109,7 +111,8 @@ private:
 
 /// Cooperative matrices take f16, but the result keeps f32's accuracy: codes
 /// are exact in f16, each input is scaled into range and split into a high and
-/// a low part, and both scales are applied to the f32 product.
+/// a low part, and both scales are applied to the f32 product. Offsets
+/// multiply the sum of each token's inputs.
 class MatrixProduct : public StagedProduct {
 public:
   MatrixProduct(ProgramBuilder &p, const Chunks &chunks, int64_t size)
@@ -119,14 +122,22 @@ public:
         products(
             p.allocateInGroup(p.getF32Type(), Tile::kTokens * Tile::kOutputs)),
         inputScales(p.allocateInGroup(p.getF32Type(), Tile::kTokens)),
-        weightScales(p.allocateInGroup(p.getF32Type(), Tile::kOutputs)) {}
+        weightScales(p.allocateInGroup(p.getF32Type(), Tile::kOutputs)) {
+    if (hasOffsets()) {
+      inputSums = p.allocateInGroup(p.getF32Type(), Tile::kTokens);
+      weightOffsets = p.allocateInGroup(p.getF32Type(), Tile::kOutputs);
+    }
+  }
 
   static int64_t getDepth(const Chunks &chunks, int64_t size) {
     return llvm::divideCeilSigned(chunks.getWidth(), size) * size;
   }
-  static int64_t getBytes(int64_t depth) {
+  static int64_t getBytes(const Chunks &chunks, int64_t size) {
+    int64_t depth = getDepth(chunks, size);
+    int64_t vectors = 1 + chunks.layout.scheme.hasOffsets();
     return (2 * Tile::kTokens + Tile::kOutputs) * depth * 2 +
-           (Tile::kTokens * Tile::kOutputs + Tile::kTokens + Tile::kOutputs) *
+           (Tile::kTokens * Tile::kOutputs +
+            vectors * (Tile::kTokens + Tile::kOutputs)) *
                4;
   }
 
@@ -145,6 +156,8 @@ public:
   }
 
 private:
+  bool hasOffsets() const { return chunks.layout.scheme.hasOffsets(); }
+
   /// Finds the scale of each token, and zeroes the padding of the depth.
   void prepare(const Tile &tile, const View &source) {
     // The largest input becomes this, so that low parts are rarely subnormal.
@@ -177,11 +190,15 @@ private:
     p.barrier();
   }
 
-  void stageWeights(Expr offset, ArrayRef<Expr> values, Expr scale) override {
+  void stageWeights(Expr offset, ArrayRef<Expr> values,
+                    Affine affine) override {
     for (auto [k, value] : llvm::enumerate(values))
       (weights + offset + k * Tile::kOutputs).store(value);
-    p.branch(offset < Tile::kOutputs,
-             [&] { (weightScales + offset).store(scale); });
+    p.branch(offset < Tile::kOutputs, [&] {
+      (weightScales + offset).store(affine.scale);
+      if (hasOffsets())
+        (weightOffsets + offset).store(affine.offset);
+    });
   }
 
   void stageInput(Expr token, Expr k, Expr value) override {
@@ -202,7 +219,21 @@ private:
         UnitAttr());
   }
 
+  void sumInputs() {
+    p.branch(thread < Tile::kTokens, [&] {
+      auto add = [&](Expr k, Exprs sum) -> Exprs {
+        Pointer high = inputs + thread * depth + k;
+        Expr low = (high + Tile::kTokens * depth).load().toF32();
+        return {sum[0] + (low + high.load().toF32())};
+      };
+      Expr sum = p.loop(0, depth, 1, p.splat(0, kScalar), add)[0];
+      (inputSums + thread).store(sum);
+    });
+  }
+
   Exprs addStaged(Exprs sums) override {
+    if (hasOffsets())
+      sumInputs();
     int64_t across = Tile::kOutputs / size;
     Expr subgroup = p.getSubgroup(), subgroups = p.countSubgroups();
     p.loop(subgroup, Tile::kTokens / size * across, subgroups, [&](Expr block) {
@@ -234,6 +265,10 @@ private:
       auto [token, output] = locateSum(i);
       Expr product = (products + token * Tile::kOutputs + output).load();
       sum = multiplyAdd(product, (weightScales + output).load(), sum);
+      if (hasOffsets()) {
+        Expr inputSum = (inputSums + token).load();
+        sum = multiplyAdd(-inputSum, (weightOffsets + output).load(), sum);
+      }
     }
     return sums;
   }
@@ -241,6 +276,7 @@ private:
   int64_t size, depth;
   bool isPrepared = false;
   Pointer inputs, weights, products, inputScales, weightScales;
+  Pointer inputSums, weightOffsets;
 };
 } // namespace
 
@@ -254,8 +290,7 @@ bool llm::canUseMatrices(GPUAttr gpu, const Chunks &chunks, int64_t size) {
   return gpu.hasFeature("matrices") && gpu.hasFeature("subgroups") &&
          gpu.hasFeature("f16") &&
          (scheme.isCoded() || scheme.getElementType().isF16()) &&
-         MatrixProduct::getBytes(MatrixProduct::getDepth(chunks, size)) <=
-             gpu.getMaxSharedBytes();
+         MatrixProduct::getBytes(chunks, size) <= gpu.getMaxSharedBytes();
 }
 
 std::unique_ptr<TileProduct> llm::createMatrixProduct(ProgramBuilder &p,

@@ -1,13 +1,15 @@
 //===- Quantized.cpp - Quantized matrices as plain tensors ----------------===//
 //
 // With a coded scheme a matrix is its codes, `[rows, groups, group]` with a
-// byte for each, and its scales, `[rows, groups]`. With any other it is
-// its elements, `[rows, columns]`.
+// byte for each, and its scales, `[rows, groups]`; then, if the scheme has
+// them, offsets like the scales and factors like the codes. With any other it
+// is its elements, `[rows, columns]`.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Patterns.h"
 
+#include "LLMDialect/Numerics/PanelLayout.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -20,14 +22,33 @@ static SmallVector<RankedTensorType> getStorageTypes(QuantizedType type) {
   if (!scheme.isCoded())
     return {RankedTensorType::get({rows, type.getColumns()},
                                   scheme.getElementType())};
-  return {RankedTensorType::get({rows, groups, scheme.getGroupSize()},
-                                IntegerType::get(type.getContext(), 8)),
-          RankedTensorType::get({rows, groups}, scheme.getScaleType())};
+  Type byte = IntegerType::get(type.getContext(), 8);
+  SmallVector<RankedTensorType> types{
+      RankedTensorType::get({rows, groups, scheme.getGroupSize()}, byte),
+      RankedTensorType::get({rows, groups}, scheme.getScaleType())};
+  if (scheme.hasOffsets())
+    types.push_back(types[1].clone(PanelLayout(type).getOffsetType()));
+  if (int64_t factors = scheme.getNumFactors())
+    types.push_back(RankedTensorType::get({rows, groups, factors}, byte));
+  return types;
 }
 
-static Expr dequantizeByte(SchemeAttr scheme, Expr code, Expr scale) {
-  return dequantize(scheme, code.zeroExtend(code.getBuilder().getI32Type()),
-                    scale);
+/// The value of the code at `index` in a group, given that group's scale.
+static Expr dequantizeByte(TensorBuilder &b, SchemeAttr scheme,
+                           ValueRange storage, Expr row, Expr group, Expr index,
+                           Expr code, Expr scale) {
+  StoredAffine stored{scale};
+  if (scheme.hasOffsets())
+    stored.offset = b.extract(storage[2], {row, group});
+  if (scheme.getNumFactors()) {
+    Expr span = index / scheme.getSpan();
+    stored.scaleFactor = b.extract(storage.back(), {row, group, span});
+    if (scheme.hasOffsets())
+      stored.offsetFactor = b.extract(
+          storage.back(), {row, group, span + scheme.getSpansPerGroup()});
+  }
+  return dequantize(scheme, code.zeroExtend(b.getI32Type()),
+                    computeAffine(scheme, stored));
 }
 
 /// An element of a quantized matrix, or of a plain one, of type `type`.
@@ -38,9 +59,10 @@ static Expr loadElement(TensorBuilder &b, Type type, ValueRange storage,
     return b.extract(storage[0], {row, column});
   SchemeAttr scheme = quantized.getScheme();
   Expr group = column / scheme.getGroupSize();
-  Expr code =
-      b.extract(storage[0], {row, group, column % scheme.getGroupSize()});
-  return dequantizeByte(scheme, code, b.extract(storage[1], {row, group}));
+  Expr index = column % scheme.getGroupSize();
+  Expr code = b.extract(storage[0], {row, group, index});
+  return dequantizeByte(b, scheme, storage, row, group, index, code,
+                        b.extract(storage[1], {row, group}));
 }
 
 /// Cuts the rows of `matrix` into the padded f32 groups of a `type`'s rows.
@@ -114,16 +136,27 @@ static Replacements lowerAssemble(TensorBuilder &b, AssembleOp op,
                       readCode(scheme, stored, column % packed),
                       scheme.getZeroPoint());
       });
-  Value scales =
-      b.generic({}, {b.empty(types[1]), {0, 1}}, [&](ArrayRef<Expr>) {
-        SmallVector<Value> block{b.loopIndex(0) / op.getBlock()[0],
-                                 b.loopIndex(1) * scheme.getGroupSize() /
-                                     op.getBlock()[1]};
-        block.truncate(op.getScales().getType().getRank());
-        return saturate(b.extract(operands.getScales()[0], block),
-                        scheme.getScaleType());
-      });
-  return {{codes, scales}};
+  auto spreadBlocks = [&](Value blocks, RankedTensorType type) {
+    return b.generic({}, {b.empty(type), {0, 1}}, [&](ArrayRef<Expr>) {
+      SmallVector<Value> block{b.loopIndex(0) / op.getBlock()[0],
+                               b.loopIndex(1) * scheme.getGroupSize() /
+                                   op.getBlock()[1]};
+      block.truncate(cast<ShapedType>(blocks.getType()).getRank());
+      return saturate(b.extract(blocks, block), type.getElementType());
+    });
+  };
+  SmallVector<Value> storage{codes,
+                             spreadBlocks(operands.getScales()[0], types[1])};
+  if (scheme.hasOffsets())
+    storage.push_back(spreadBlocks(operands.getExtras()[0][0], types[2]));
+  if (int64_t factors = scheme.getNumFactors())
+    storage.push_back(
+        b.generic({}, {b.empty(types.back()), {0, 1, 2}}, [&](ArrayRef<Expr>) {
+          Expr row = b.loopIndex(0), first = b.loopIndex(1) * factors;
+          return b.extract(operands.getExtras().back()[0],
+                           {row, first + b.loopIndex(2)});
+        }));
+  return {storage};
 }
 
 static Replacements lowerDequantize(TensorBuilder &b, DequantizeOp op,
@@ -172,7 +205,10 @@ static Replacements lowerMatmul(TensorBuilder &b, QuantizedMatmulOp op,
     sums = b.generic(
         {{groups, {0, 2, 3}}, {weight[0], {1, 2, 3}}, {weight[1], {1, 2}}},
         {sums, {0, 1}}, [&](ArrayRef<Expr> x) {
-          return x[3] + x[0] * dequantizeByte(type.getScheme(), x[1], x[2]);
+          Expr row = b.loopIndex(1), group = b.loopIndex(2);
+          return x[3] + x[0] * dequantizeByte(b, type.getScheme(), weight, row,
+                                              group, b.loopIndex(3), x[1],
+                                              x[2]);
         });
   } else {
     sums = b.generic(

@@ -41,14 +41,19 @@ Expr ByteDot::multiplyPairs(Expr codes, bool isSigned, Expr inputs) const {
   return callAVX2("llvm.x86.avx2.pmadd.ub.sw", i16, codes, inputs);
 }
 
-Expr ByteDot::addPairs(Expr pairs) const {
+Expr ByteDot::addPairs(Expr pairs, Expr factors) const {
   if (isAVX2)
     return callAVX2("llvm.x86.avx2.pmadd.wd", b.getI32Type(), pairs,
-                    pairs.like(1));
+                    factors ? factors.bitcast(b.getI16Type()) : pairs.like(1));
   auto [low, high] = splitHalves(pairs.bitcast(b.getI32Type()));
-  return low + high;
+  if (!factors)
+    return low + high;
+  auto [lowFactor, highFactor] = splitHalves(factors);
+  low = low * lowFactor;
+  return low + high * highFactor;
 }
 
 Expr ByteDot::accumulate(Expr sum, Expr term) const {
-  return isAVX2 ? pin(sum + term, kAVXRegister) : sum + term;
+  sum = sum ? sum + term : term;
+  return isAVX2 ? pin(sum, kAVXRegister) : sum;
 }

@@ -17,11 +17,14 @@ public:
   int64_t getLanes() const { return isAVX2 ? 8 : 4; }
 
   /// Multiplies bytes and adds neighbours, giving i16. `inputs` are signed and
-  /// so are `codes` if `isSigned`; all are within 127 of zero.
+  /// so are `codes` if `isSigned`; all are within 127 of zero, or for a code
+  /// -128.
   Expr multiplyPairs(Expr codes, bool isSigned, Expr inputs) const;
-  /// Adds neighbouring i16, giving i32.
-  Expr addPairs(Expr pairs) const;
-  /// `sum + term`, computed at this place and in this order.
+  /// Adds neighbouring i16, giving i32. Each is first multiplied by its i16 in
+  /// the words of `factors`, if there are any.
+  Expr addPairs(Expr pairs, Expr factors = {}) const;
+  /// `sum + term`, computed at this place and in this order. A null `sum` is
+  /// zero.
   Expr accumulate(Expr sum, Expr term) const;
 
 private:

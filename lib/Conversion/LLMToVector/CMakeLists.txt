@@ -1,6 +1,7 @@
 llm_dialect_library(LLMToVector
   Attention.cpp
   ByteDot.cpp
+  ByteDotProduct.cpp
   Elementwise.cpp
   FloatProduct.cpp
   Int8Product.cpp

@@ -45,11 +45,15 @@ public:
   }
 
   void unpackBlock(KernelBuilder &b, Pointer block, Pointer to) const override {
-    Expr floats = loadFloats(block);
     if (!layout.scheme.isCoded())
-      return to.storeBytes(floats);
-    for (auto [i, code] : llvm::enumerate(loadCodes(b, block)))
-      (to + i * kRows * 4).storeBytes(dequantize(layout.scheme, code, floats));
+      return to.storeBytes(loadFloats(block));
+    forSpans(b, block, {},
+             [&](Expr first, const Exprs &codes, Affine affine, const Exprs &) {
+               for (auto [i, code] : llvm::enumerate(codes))
+                 (to + (first + i) * (kRows * 4))
+                     .storeBytes(dequantize(layout.scheme, code, affine));
+               return Exprs();
+             });
   }
 
   void multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
@@ -118,30 +122,62 @@ protected:
   bool isArm;
 
 private:
-  Exprs loadCodes(KernelBuilder &b, Pointer block) const {
-    Exprs words;
-    for (int64_t word = 0; word < layout.getWords(); ++word)
-      words.push_back((block + PanelLayout::getWordOffset(word))
-                          .loadAs(b.getI32Type(), kRows));
-    return llvm::map_to_vector(llvm::seq(getGroupSize()), [&](int64_t i) {
-      return layout.unpackCode(i, [&](int64_t word) { return words[word]; });
-    });
+  /// Folds `body` over the spans of a block. It takes a span's first column,
+  /// its codes and their meaning, and the values that are carried.
+  Exprs forSpans(KernelBuilder &b, Pointer block, const Exprs &initial,
+                 function_ref<Exprs(Expr, const Exprs &, Affine, const Exprs &)>
+                     body) const {
+    // A step of the loop covers whole words, as any 32 codes do.
+    int64_t span = layout.scheme.getSpan();
+    int64_t step = std::min(getGroupSize(), std::lcm(span, int64_t{32}));
+    if (getGroupSize() % step != 0)
+      step = getGroupSize();
+    return b.loop(
+        0, getGroupSize(), step, initial, [&](Expr first, Exprs carried) {
+          Pointer start =
+              block +
+              first / 32 * PanelLayout::getWordOffset(layout.scheme.getBits());
+          Exprs words;
+          for (int64_t word = 0; word * 32 < step * layout.scheme.getBits();
+               ++word)
+            words.push_back((start + PanelLayout::getWordOffset(word))
+                                .loadAs(b.getI32Type(), kRows));
+          for (int64_t at = 0; at < step; at += span) {
+            Exprs codes =
+                llvm::map_to_vector(llvm::seq(at, at + span), [&](int64_t i) {
+                  return layout.unpackCode(
+                      i, [&](int64_t word) { return words[word]; });
+                });
+            Affine affine = layout.loadAffine(
+                (first + at) / span, [&](Expr field, Type element) {
+                  return (block + field).loadAs(element, kRows);
+                });
+            carried = body(first + at, codes, affine, carried);
+          }
+          return carried;
+        });
   }
 
   Expr addBlock(KernelBuilder &b, Pointer block, Pointer inputs,
                 Expr sum) const {
-    auto loadInput = [&](size_t i) {
-      return (inputs + i * 4).loadAs(b.getF32Type());
-    };
-    Expr floats = loadFloats(block);
     if (!layout.scheme.isCoded())
-      return multiplyAdd(loadInput(0), floats, sum);
-    Exprs partial(2, b.splat(0, kRows));
-    for (auto [i, code] : llvm::enumerate(loadCodes(b, block))) {
-      Expr centered = centerCode(layout.scheme, code);
-      partial[i % 2] = multiplyAdd(loadInput(i), centered, partial[i % 2]);
-    }
-    return multiplyAdd(partial[0] + partial[1], floats, sum);
+      return multiplyAdd(inputs.loadAs(b.getF32Type()), loadFloats(block), sum);
+    auto addSpan = [&](Expr first, const Exprs &codes, Affine affine,
+                       const Exprs &total) -> Exprs {
+      Pointer own = inputs + first * 4;
+      Exprs partial(2, b.splat(0, kRows));
+      for (auto [i, code] : llvm::enumerate(codes)) {
+        Expr centered = centerCode(layout.scheme, code);
+        partial[i % 2] = multiplyAdd((own + i * 4).loadAs(b.getF32Type()),
+                                     centered, partial[i % 2]);
+      }
+      Expr next = multiplyAdd(partial[0] + partial[1], affine.scale, total[0]);
+      if (!layout.scheme.hasOffsets())
+        return {next};
+      Expr inputSum = sumLanes(own.loadAs(b.getF32Type(), std::ssize(codes)));
+      return {multiplyAdd(-inputSum, affine.offset, next)};
+    };
+    return forSpans(b, block, {sum}, addSpan)[0];
   }
 };
 

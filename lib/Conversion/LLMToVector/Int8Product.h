@@ -7,6 +7,39 @@
 
 namespace mlir::llm {
 
+/// Some adjacent rows of a stored block with integer codes.
+class BlockRows {
+public:
+  BlockRows(KernelBuilder &b, const PanelLayout &layout, Pointer block,
+            int64_t row, int64_t lanes)
+      : b(b), layout(layout), block(block), row(row), lanes(lanes) {}
+
+  /// Whether codes are too large for a signed byte. They are then centered:
+  /// `loadQuad` takes their zero point off, or 128 if they have offsets.
+  static bool isCentered(SchemeAttr scheme) {
+    return scheme.getMaxCode() > INT8_MAX;
+  }
+
+  Expr loadQuad(int64_t quad) const;
+  /// What the codes of `loadQuad` mean.
+  Affine loadAffine(int64_t span);
+  Expr loadFactors(int64_t quad);
+  /// Elements from the byte `start` on. Each is loaded once, so that LLVM also
+  /// shares the work on it.
+  Expr loadField(int64_t start, Type element);
+
+private:
+  int64_t getCenter() const {
+    return layout.scheme.hasOffsets() ? 128 : layout.scheme.getZeroPoint();
+  }
+
+  KernelBuilder &b;
+  const PanelLayout &layout;
+  Pointer block;
+  int64_t row, lanes;
+  DenseMap<int64_t, Expr> fields;
+};
+
 /// What the products with int8 activations share on every CPU.
 class Int8Product : public PanelProduct {
 public:
@@ -14,17 +47,21 @@ public:
 
 protected:
   int64_t getGroupSize() const { return layout.scheme.getGroupSize(); }
+  int64_t getSpan() const { return layout.scheme.getSpan(); }
+  int64_t getSpans() const { return layout.scheme.getSpansPerGroup(); }
+  bool hasOffsets() const { return layout.scheme.hasOffsets(); }
+  bool isCentered() const { return BlockRows::isCentered(layout.scheme); }
 
   /// The i32 codes of the group of `count` activations at `input`, padded with
   /// zeros, and their largest magnitude.
   std::pair<Expr, Expr> roundGroup(KernelBuilder &b, Pointer input,
                                    int64_t count) const;
-
-  /// A quad of `lanes` rows of a stored block, from `row` on. If `centered`,
-  /// its bytes are signed and the zero point is taken off.
-  Expr loadQuad(KernelBuilder &b, Pointer block, int64_t quad, int64_t row,
-                int64_t lanes, bool centered) const;
-  Expr loadScales(Pointer block, int64_t row, int64_t lanes) const;
+  /// Prefetches a share of `block` for each run of 32 codes, as it starts with
+  /// `quad`. A large block at once would stall on the CPU's queue of misses.
+  void prefetchForQuad(Pointer block, int64_t quad) const;
+  /// A block's rows, `lanes` at a time.
+  std::vector<BlockRows> splitRows(KernelBuilder &b, Pointer block,
+                                   int64_t lanes) const;
 };
 
 } // namespace mlir::llm

@@ -40,7 +40,7 @@ public:
 private:
   int64_t getGroups() const { return product->layout.type.getGroupsPerRow(); }
   int64_t getTokenBytes() const { return product->getTokenBytes(); }
-  std::string getRoutineName(StringRef kind);
+  std::string getRoutineName(std::string kind);
 
   void emitPacking();
   void emitBranch(Branch &branch, const ResultBlock &block, Pointer scratch);
@@ -165,8 +165,12 @@ void MatmulSchedule::emitBranch(Branch &branch, const ResultBlock &block,
 }
 
 /// A name with everything that a routine's code depends on.
-std::string MatmulSchedule::getRoutineName(StringRef kind) {
+std::string MatmulSchedule::getRoutineName(std::string kind) {
   SchemeAttr scheme = product->layout.scheme;
+  if (scheme.hasOffsets())
+    kind += llvm::formatv(".o{0}", scheme.getOffsetType());
+  if (scheme.getNumFactors())
+    kind += llvm::formatv(".{0}x{1}", scheme.getFactorType(), scheme.getSpan());
   return llvm::formatv("llm.{0}.{1}.k{2}.{3}x{4}.z{5}m{6}.{7}.t{8}x{9}x{10}",
                        kind, stringifyActivations(lead.getActivations()),
                        product->layout.type.getColumns(),
@@ -218,7 +222,7 @@ void MatmulSchedule::callRoutines(const Arithmetic &arithmetic,
                                   ArrayRef<Pointer> operands,
                                   const ResultBlock &block) {
   auto getName = [&](StringRef kind) {
-    std::string name = getRoutineName(kind);
+    std::string name = getRoutineName(kind.str());
     if (arithmetics.size() > 1)
       name += ("." + arithmetic.variant.getName()).str();
     return name;

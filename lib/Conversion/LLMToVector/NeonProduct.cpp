@@ -3,7 +3,7 @@
 // Arm multiplies bytes so fast that scaling each group's sums is a quarter of
 // the work. So the f32 sums stay in registers, and the integer sums need no
 // conversion: they start from the bits of a large float, which they then count
-// up in steps of one.
+// up in steps of one. Each span of a group is scaled as a group of its own.
 //
 //===----------------------------------------------------------------------===//
 
@@ -37,10 +37,11 @@ static Expr shuffleLanes(Expr first, Expr second, int64_t count,
 }
 
 namespace {
-/// A group of a tile of activations, which is the same for every instruction so
+/// A span of a tile of activations, which is the same for every instruction so
 /// that variants share the code that packs it. Eight codes make an octet. Each
-/// octet has a slot for each token; so do the f32 scales, each twice. Last,
+/// octet has a slot for each token; so do the f32 scales, each twice. Then
 /// each token has a register of the value that its integer sums start from.
+/// Last, if there are offsets, come slots of minus the activations' f32 sums.
 struct Record {
   static constexpr int64_t kSlotBytes = 8;
 
@@ -52,6 +53,9 @@ struct Record {
   }
   Pointer getStart(Expr::Operand token) const {
     return getCodes(octets + 1, tokens.like(token) * 2);
+  }
+  Pointer getSum(Expr::Operand token) const {
+    return getCodes(octets + 3, token);
   }
 
   Pointer base;
@@ -89,8 +93,8 @@ struct Tile {
   int64_t firstToken, tokens, rows;
 };
 
-/// An unpacked block has, as registers for all its rows: the codes of each step
-/// of the dot product, the scales, and the scales times `-kBias`.
+/// An unpacked span has, as registers for all its rows: the codes of each step
+/// of the dot product, the scales, the scales times `-kBias`, and any offsets.
 class NeonProduct : public Int8Product {
 public:
   NeonProduct(QuantizedType type, MachineAttr cpu, int64_t tileTokens)
@@ -102,13 +106,13 @@ public:
                             : rowInstruction) {}
 
   int64_t getActivationBytes() const override {
-    return (getOctets() + 1) * Record::kSlotBytes + NeonDot::kBytes;
+    return getSpans() * getRecordBytes();
   }
   void packRow(KernelBuilder &b, Pointer input, Pointer tile, Expr token,
                Expr tokens) const override;
 
   int64_t getUnpackedBlockBytes() const override {
-    return (getSteps(tileInstruction) + 2) * getStepBytes();
+    return getSpans() * getUnpackedSpanBytes();
   }
   void unpackBlock(KernelBuilder &b, Pointer block, Pointer to) const override;
 
@@ -119,62 +123,87 @@ public:
                    Pointer sums) const override;
 
 private:
-  int64_t getOctets() const {
-    return llvm::divideCeilSigned(getGroupSize(), 8);
-  }
+  int64_t getOctets() const { return llvm::divideCeilSigned(getSpan(), 8); }
+  int64_t getQuads() const { return getSpan() / 4; }
   int64_t getSteps(Instruction instruction) const {
-    return instruction == Instruction::SMMLA ? getOctets() : layout.getQuads();
+    return instruction == Instruction::SMMLA ? getOctets() : getQuads();
   }
   int64_t getStepBytes() const {
     return kRows * (tileInstruction == Instruction::SMMLA ? 8 : 4);
   }
-  /// Codes that are signed bytes already keep their zero point, whose term the
-  /// sums start from.
-  bool isCentered() const { return layout.scheme.getMaxCode() > INT8_MAX; }
-
-  Record getRecord(Pointer tile, Expr group, Expr tokens) const {
-    return {tile + group * tokens * getActivationBytes(), tokens, getOctets()};
+  int64_t getRecordBytes() const {
+    return (getOctets() + 1 + hasOffsets()) * Record::kSlotBytes +
+           NeonDot::kBytes;
   }
+  int64_t getUnpackedSpanBytes() const {
+    return (getSteps(tileInstruction) + 2 + hasOffsets()) * getStepBytes();
+  }
+
+  Record getRecord(Pointer tile, Expr span, Expr tokens) const {
+    return {tile + span * tokens * getRecordBytes(), tokens, getOctets()};
+  }
+  void packSpan(KernelBuilder &b, const Record &record, Expr token, Expr codes,
+                Expr scale) const;
+  void unpackSpan(KernelBuilder &b, BlockRows &rows, int64_t span,
+                  Pointer to) const;
   Exprs
-  multiplyGroup(KernelBuilder &b, const Tile &tile, const Record &record,
-                function_ref<Expr(int64_t step, int64_t i)> getCodes) const;
-  Exprs addGroup(KernelBuilder &b, const Tile &tile, const Record &record,
-                 Pointer unpacked, Exprs totals) const;
+  multiplySpan(KernelBuilder &b, const Tile &tile, const Record &record,
+               function_ref<Expr(int64_t step, int64_t i)> getCodes) const;
+  Exprs addSpan(KernelBuilder &b, const Tile &tile, const Record &record,
+                Pointer unpacked, Exprs totals) const;
 
   Instruction rowInstruction, tileInstruction;
 };
 } // namespace
 
+void NeonProduct::packSpan(KernelBuilder &b, const Record &record, Expr token,
+                           Expr codes, Expr scale) const {
+  Expr bytes = padLanes(codes.to(b.getI8Type()), getOctets() * 8);
+  for (int64_t octet = 0; octet < getOctets(); ++octet)
+    record.getCodes(octet, token).store(sliceLanes(bytes, octet * 8, 8));
+  record.getScale(token).storeBytes(b.splat(0, 2).like(scale));
+  // Codes that are signed bytes already keep their zero point, whose term the
+  // sums start from.
+  Expr start = b.splat(kBias, kWidth).bitcast(b.getI32Type());
+  if (!isCentered())
+    start = start - sumLanes(codes) * layout.scheme.getZeroPoint();
+  record.getStart(token).storeBytes(start);
+  if (hasOffsets())
+    record.getSum(token).storeBytes(
+        b.splat(0, 2).like(-sumLanes(codes).toF32() * scale));
+}
+
 void NeonProduct::packRow(KernelBuilder &b, Pointer input, Pointer tile,
                           Expr token, Expr tokens) const {
   int64_t size = getGroupSize();
   b.forVectors(layout.type.getColumns(), size, [&](Expr first, int64_t count) {
-    Record record = getRecord(tile, first / size, tokens);
     auto [codes, absMax] = roundGroup(b, input + first, count);
-    Expr bytes = padLanes(codes.to(b.getI8Type()), getOctets() * 8);
-    for (int64_t octet = 0; octet < getOctets(); ++octet)
-      record.getCodes(octet, token).store(sliceLanes(bytes, octet * 8, 8));
-    record.getScale(token).storeBytes(
-        b.splat(0, 2).like(computeActivationScale(absMax)));
-    Expr start = b.splat(kBias, kWidth).bitcast(b.getI32Type());
-    if (!isCentered())
-      start = start - sumLanes(codes) * layout.scheme.getZeroPoint();
-    record.getStart(token).storeBytes(start);
+    Expr scale = computeActivationScale(absMax);
+    for (int64_t span = 0; span < getSpans(); ++span)
+      packSpan(b, getRecord(tile, first / getSpan() + span, tokens), token,
+               sliceLanes(codes, span * getSpan(), getSpan()), scale);
   });
 }
 
 void NeonProduct::unpackBlock(KernelBuilder &b, Pointer block,
                               Pointer to) const {
+  BlockRows rows(b, layout, block, 0, kRows);
+  for (int64_t span = 0; span < getSpans(); ++span)
+    unpackSpan(b, rows, span, to + span * getUnpackedSpanBytes());
+}
+
+void NeonProduct::unpackSpan(KernelBuilder &b, BlockRows &rows, int64_t span,
+                             Pointer to) const {
   bool isMatrix = tileInstruction == Instruction::SMMLA;
   auto append = [&](Expr registers) {
     to.storeBytes(registers);
     to = to + getStepBytes();
   };
-  for (int64_t quad = 0; quad < layout.getQuads(); quad += 2) {
-    Expr even = loadQuad(b, block, quad, 0, kRows, isCentered());
-    bool isLast = quad + 1 == layout.getQuads();
-    Expr odd = isLast ? even.like(0)
-                      : loadQuad(b, block, quad + 1, 0, kRows, isCentered());
+  int64_t end = (span + 1) * getQuads();
+  for (int64_t quad = span * getQuads(); quad < end; quad += 2) {
+    Expr even = rows.loadQuad(quad);
+    bool isLast = quad + 1 == end;
+    Expr odd = isLast ? even.like(0) : rows.loadQuad(quad + 1);
     if (isMatrix) {
       append(shuffleLanes(even, odd, 2 * kRows,
                           [](int64_t i) { return i / 2 + i % 2 * kRows; }));
@@ -185,18 +214,21 @@ void NeonProduct::unpackBlock(KernelBuilder &b, Pointer block,
       append(odd);
   }
 
-  Expr scales = loadScales(block, 0, kRows);
+  auto [scales, offsets] = rows.loadAffine(span);
   // The product with the bias must be exact, which takes two spare bits.
   if (layout.getFloatType().isF32())
     scales = (scales.bitcast(b.getI32Type()) & ~3).bitcast(b.getF32Type());
-  for (Expr values : {scales, scales * -kBias})
+  Exprs numbers{scales, scales * -kBias};
+  if (hasOffsets())
+    numbers.push_back(offsets);
+  for (Expr values : numbers)
     append(isMatrix ? shuffleLanes(values, values, 2 * kRows,
                                    [](int64_t i) { return i / 4 * 2 + i % 2; })
                     : values);
 }
 
-/// For each register of `tile`, the f32 `kBias` plus the group's dot product.
-Exprs NeonProduct::multiplyGroup(
+/// For each register of `tile`, the f32 `kBias` plus the span's dot product.
+Exprs NeonProduct::multiplySpan(
     KernelBuilder &b, const Tile &tile, const Record &record,
     function_ref<Expr(int64_t step, int64_t i)> getCodes) const {
   int64_t width = tile.getWidth(), span = tile.getTokensPerRegister();
@@ -237,14 +269,14 @@ Exprs NeonProduct::multiplyGroup(
       dots, [&](NeonDot &dot) { return dot.finish().bitcast(b.getF32Type()); });
 }
 
-Exprs NeonProduct::addGroup(KernelBuilder &b, const Tile &tile,
-                            const Record &record, Pointer unpacked,
-                            Exprs totals) const {
+Exprs NeonProduct::addSpan(KernelBuilder &b, const Tile &tile,
+                           const Record &record, Pointer unpacked,
+                           Exprs totals) const {
   auto load = [&](Type type, int64_t step, int64_t i) {
     return (unpacked + (step * getStepBytes() + i * NeonDot::kBytes))
         .loadAs(type, kWidth);
   };
-  Exprs dots = multiplyGroup(b, tile, record, [&](int64_t step, int64_t i) {
+  Exprs dots = multiplySpan(b, tile, record, [&](int64_t step, int64_t i) {
     return load(b.getI32Type(), step, i);
   });
 
@@ -267,6 +299,17 @@ Exprs NeonProduct::addGroup(KernelBuilder &b, const Tile &tile,
       }
     }
   }
+  if (!hasOffsets())
+    return totals;
+  slots = tile.loadSlots(record.getSum(tile.firstToken), f32);
+  for (int64_t i = 0; i < width; ++i) {
+    Expr offsets = load(f32, steps + 2, i);
+    for (int64_t line = 0; line < tile.getHeight(); ++line) {
+      Expr &total = totals[i * tile.getHeight() + line];
+      total = pin(multiplyAdd(offsets, tile.spread(slots, line, 0), total),
+                  kNeonRegister);
+    }
+  }
   return totals;
 }
 
@@ -284,15 +327,15 @@ void NeonProduct::multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
       Tile part{tileInstruction, first, std::min(most, tokens - first),
                 kTileRows};
       Exprs totals =
-          b.loop(0, groups, 1,
+          b.loop(0, groups * getSpans(), 1,
                  Exprs(part.getHeight() * part.getWidth(), b.splat(0, kWidth)),
-                 [&](Expr group, Exprs totals) {
-                   Record record =
-                       getRecord(tile, firstGroup + group, b.index(tokens));
+                 [&](Expr span, Exprs totals) {
+                   Record record = getRecord(
+                       tile, firstGroup * getSpans() + span, b.index(tokens));
                    record.base.offset = hideIndex(record.base.offset);
-                   return addGroup(b, part, record,
-                                   blocks + group * getUnpackedBlockBytes(),
-                                   std::move(totals));
+                   return addSpan(b, part, record,
+                                  blocks + span * getUnpackedSpanBytes(),
+                                  std::move(totals));
                  });
 
       int64_t span = part.getTokensPerRegister();
@@ -319,15 +362,24 @@ void NeonProduct::multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
   Tile row{rowInstruction, 0, 1, kRows};
   auto addBlock = [&](Expr group, Exprs totals) {
     Pointer block = panel + group * layout.getBlockBytes();
-    prefetchAhead(block, layout.getBlockBytes());
-    Record record = getRecord(tile, group, b.index(1));
-    Exprs dots = multiplyGroup(b, row, record, [&](int64_t quad, int64_t i) {
-      return loadQuad(b, block, quad, i * kWidth, kWidth, isCentered());
-    });
-    Expr inputScale = record.getScale(0).loadAs(b.getF32Type());
-    for (int64_t i = 0; i < row.getWidth(); ++i) {
-      Expr scale = loadScales(block, i * kWidth, kWidth) * inputScale;
-      totals[i] = multiplyAdd(dots[i] - kBias, scale, totals[i]);
+    std::vector<BlockRows> rows = splitRows(b, block, kWidth);
+    for (int64_t span = 0; span < getSpans(); ++span) {
+      Record record = getRecord(tile, group * getSpans() + span, b.index(1));
+      Exprs dots = multiplySpan(b, row, record, [&](int64_t step, int64_t i) {
+        int64_t quad = span * getQuads() + step;
+        if (i == 0)
+          prefetchForQuad(block, quad);
+        return rows[i].loadQuad(quad);
+      });
+      Expr inputScale = record.getScale(0).loadAs(b.getF32Type());
+      for (auto [part, dot, total] : llvm::zip_equal(rows, dots, totals)) {
+        Affine affine = part.loadAffine(span);
+        Expr scale = affine.scale * inputScale;
+        total = multiplyAdd(dot - kBias, scale, total);
+        if (hasOffsets())
+          total = multiplyAdd(affine.offset,
+                              record.getSum(0).loadAs(b.getF32Type()), total);
+      }
     }
     return totals;
   };

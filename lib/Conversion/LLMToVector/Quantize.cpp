@@ -9,6 +9,12 @@ using namespace mlir::llm;
 
 static constexpr int64_t kRows = PanelLayout::kRows;
 
+static void storeWords(Pointer first, ArrayRef<Expr> words) {
+  for (auto [i, word] : llvm::enumerate(words))
+    (first + PanelLayout::getWordOffset(static_cast<int64_t>(i)))
+        .storeBytes(word);
+}
+
 /// Stores the codes of a block, which `getCodes` gives a column at a time.
 static void storeCodes(KernelBuilder &b, const PanelLayout &layout,
                        Pointer block, function_ref<Expr(Expr)> getCodes) {
@@ -25,9 +31,7 @@ static void storeCodes(KernelBuilder &b, const PanelLayout &layout,
     Pointer words =
         block +
         first / kRun * PanelLayout::getWordOffset(layout.scheme.getBits());
-    for (auto [i, word] : llvm::enumerate(layout.packCodes(loaded)))
-      (words + PanelLayout::getWordOffset(static_cast<int64_t>(i)))
-          .storeBytes(word);
+    storeWords(words, layout.packCodes(loaded));
   });
 }
 
@@ -108,11 +112,59 @@ void llm::scheduleQuantize(KernelBuilder &b, QuantizeOp op) {
   });
 }
 
+/// `load` for each row of a panel. The rows that pad the last one get zeros.
+static Expr gatherRows(KernelBuilder &b, QuantizedType type, Expr panel,
+                       Pointer staged, function_ref<Expr(Expr row)> load) {
+  staged.store(b.splat(0, kRows));
+  b.loop(0, minimum(type.getRows() - panel * kRows, kRows), 1,
+         [&](Expr lane) { (staged + lane).store(load(panel * kRows + lane)); });
+  return staged.load(kRows);
+}
+
+/// Fills the part of a block that follows its codes.
+static void assembleFields(KernelBuilder &b, AssembleOp op, Expr panel,
+                           Expr group, Pointer block) {
+  PanelLayout layout(op.getType());
+  SchemeAttr scheme = layout.scheme;
+  auto copyField = [&](Value blocks, Type type, int64_t start) {
+    View view = b.getView(blocks);
+    auto load = [&](Expr row) {
+      Exprs indices{row / op.getBlock()[0],
+                    group * scheme.getGroupSize() / op.getBlock()[1]};
+      return saturate(
+          view.at(ArrayRef(indices).take_front(view.sizes.size())).load(),
+          type);
+    };
+    (block + start)
+        .storeBytes(gatherRows(b, layout.type, panel,
+                               b.allocateLocal(type, kRows), load));
+  };
+  copyField(op.getScales(), scheme.getScaleType(), layout.getScaleOffset());
+  if (scheme.hasOffsets())
+    copyField(op.getExtras()[0], layout.getOffsetType(),
+              layout.getOffsetsStart());
+
+  int64_t count = scheme.getNumFactors();
+  if (count == 0)
+    return;
+  View view = b.getView(op.getExtras().back());
+  Pointer staged = b.allocateLocal(b.getI8Type(), count * kRows);
+  b.loop(0, count, 1, [&](Expr i) {
+    gatherRows(b, layout.type, panel, staged + i * kRows, [&](Expr row) {
+      return view.at({row, group * count + i}).load();
+    });
+  });
+  Exprs factors = llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+    return (staged + i * kRows).load(kRows);
+  });
+  storeWords(block + layout.getFactorsStart(), layout.packFactors(factors));
+}
+
 void llm::scheduleAssemble(KernelBuilder &b, AssembleOp op) {
   QuantizedType type = op.getType();
   PanelLayout layout(type);
   SchemeAttr scheme = layout.scheme;
-  View codes = b.getView(op.getCodes()), scales = b.getView(op.getScales());
+  View codes = b.getView(op.getCodes());
   int64_t packed = scheme.getCodesPer(codes.base.getElementType());
   int64_t width = scheme.getGroupSize() / packed;
 
@@ -120,11 +172,9 @@ void llm::scheduleAssemble(KernelBuilder &b, AssembleOp op) {
     // The rows that pad the last panel repeat a code, with a scale of zero.
     Pointer stored =
         b.allocateLocal(codes.base.getElementType(), width * kRows);
-    Pointer rowScales = b.allocateLocal(scheme.getScaleType(), kRows);
     Expr rows = minimum(type.getRows() - panel * kRows, kRows);
     b.loop(0, width * kRows, 1,
            [&](Expr i) { (stored + i).store(codes.base.load()); });
-    rowScales.store(b.splat(0, kRows));
 
     b.loop(0, type.getGroupsPerRow(), 1, [&](Expr group) {
       Expr first = group * scheme.getGroupSize();
@@ -135,16 +185,12 @@ void llm::scheduleAssemble(KernelBuilder &b, AssembleOp op) {
         b.loop(0, count, 1, [&](Expr i) {
           (stored + i * kRows + lane).store((from + i).load());
         });
-        Exprs indices{row / op.getBlock()[0], first / op.getBlock()[1]};
-        Pointer scale =
-            scales.at(ArrayRef(indices).take_front(scales.sizes.size()));
-        (rowScales + lane).store(saturate(scale.load(), scheme.getScaleType()));
       });
 
       Pointer block = b.getView(op.getResult()).base +
                       panel * layout.getPanelBytes() +
                       group * layout.getBlockBytes();
-      (block + layout.getScaleOffset()).storeBytes(rowScales.load(kRows));
+      assembleFields(b, op, panel, group, block);
       storeCodes(b, layout, block, [&](Expr i) {
         Expr column = (stored + i / packed * kRows).load(kRows);
         return select(first + i < type.getColumns(),
@@ -159,28 +205,32 @@ void llm::emitDequantizedRow(KernelBuilder &b, Value matrix, Expr row,
                              Pointer out) {
   PanelLayout layout(cast<QuantizedType>(matrix.getType()));
   SchemeAttr scheme = layout.scheme;
-  Type floatType = layout.getFloatType();
   Pointer panel = b.getView(matrix).base + row / kRows * layout.getPanelBytes();
   Expr lane = row % kRows;
 
   auto emitGroup = [&](Expr first, int64_t count) {
     Pointer block =
         panel + first / scheme.getGroupSize() * layout.getBlockBytes();
-    Expr number = (block + layout.getScaleOffset() +
-                   lane * (floatType.getIntOrFloatBitWidth() / 8))
-                      .loadAs(floatType);
-    if (!scheme.isCoded())
-      return (out + first).store(number);
-    auto getWord = [&](int64_t word) {
-      return (block + PanelLayout::getWordOffset(word) + lane * 4)
-          .loadAs(b.getI32Type());
+    auto load = [&](Expr start, Type element) {
+      return (block + start + lane * (element.getIntOrFloatBitWidth() / 8))
+          .loadAs(element);
     };
-    Expr quads = gatherLanes(layout.getQuads(), [&](int64_t quad) {
-      return layout.unpackQuad(quad, getWord);
-    });
-    Expr codes = sliceLanes(quads.bitcast(b.getI8Type()), 0, count);
-    (out + first)
-        .store(dequantize(scheme, codes.zeroExtend(b.getI32Type()), number));
+    if (!scheme.isCoded())
+      return (out + first).store(load(b.index(0), layout.getFloatType()));
+    auto getWord = [&](int64_t word) {
+      return load(b.index(PanelLayout::getWordOffset(word)), b.getI32Type());
+    };
+    int64_t span = scheme.getSpan();
+    for (int64_t start = 0; start < count; start += span) {
+      Expr quads = gatherLanes(span / 4, [&](int64_t quad) {
+        return layout.unpackQuad(start / 4 + quad, getWord);
+      });
+      Expr codes = sliceLanes(quads.bitcast(b.getI8Type()), 0,
+                              std::min(span, count - start));
+      (out + first + start)
+          .store(dequantize(scheme, codes.zeroExtend(b.getI32Type()),
+                            layout.loadAffine(b.index(start / span), load)));
+    }
   };
   b.forVectors(layout.type.getColumns(), scheme.getGroupSize(), emitGroup);
 }
