@@ -18,6 +18,11 @@ add_library(LLMRuntime STATIC
   lib/CAPI.cpp
   lib/Context.cpp
   lib/CPUFeatures.cpp
+  lib/CUDA/Adapter.cpp
+  lib/CUDA/Batch.cpp
+  lib/CUDA/Driver.cpp
+  lib/CUDA/Library.cpp
+  lib/CUDA/Queue.cpp
   lib/Device/Device.cpp
   lib/Device/DeviceCode.cpp
   lib/Device/DeviceContext.cpp

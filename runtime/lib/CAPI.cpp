@@ -54,6 +54,12 @@ std::span<T> makeSpan(T *data, int64_t count, int64_t min = 0) {
   return {data, static_cast<size_t>(count)};
 }
 
+DeviceContext &getDevice(const Context &context) {
+  if (!context.getDevice())
+    fail(LLM_INVALID_ARGUMENT, "the bundle runs on no GPU to measure");
+  return *context.getDevice();
+}
+
 } // namespace
 
 const char *llmGetLastError() { return lastError.c_str(); }
@@ -115,11 +121,7 @@ LlmStatus llmContextGetDeviceReport(const LlmContext *context,
 }
 
 LlmStatus llmContextMeasureDeviceBandwidth(LlmContext *context, double *rate) {
-  return guard([&] {
-    if (!context->getDevice())
-      fail(LLM_INVALID_ARGUMENT, "the bundle runs on no GPU to measure");
-    *rate = context->getDevice()->measureBandwidth();
-  });
+  return guard([&] { *rate = getDevice(*context).measureBandwidth(); });
 }
 
 LlmStatus llmContextCall(LlmContext *context, const char *function,
@@ -144,6 +146,25 @@ void llmLeaseDestroy(LlmLease *lease) { delete lease; }
 void llmContextSetInterrupt(LlmContext *context, LlmInterruptCallback callback,
                             void *user) {
   context->setInterrupt(callback, user);
+}
+
+LlmStatus llmContextTimeKernels(LlmContext *context, const char *function,
+                                const LlmTensor *inputs, int64_t inputCount,
+                                LlmTensor *outputs, int64_t outputCount,
+                                int32_t rounds, double *seconds) {
+  return guard([&] {
+    constexpr int32_t maxRounds = 10000;
+    if (rounds < 1 || rounds > maxRounds)
+      fail(LLM_INVALID_ARGUMENT, "kernels are timed in 1 to ", maxRounds,
+           " rounds, not ", rounds);
+    *seconds = getDevice(*context).time(
+        [&] {
+          context->call(context->getBundle().getFunction(function),
+                        makeSpan(inputs, inputCount),
+                        makeSpan(outputs, outputCount));
+        },
+        rounds);
+  });
 }
 
 LlmStatus llmSessionCreate(LlmContext *context, LlmSessionOptions options,
@@ -172,6 +193,11 @@ LlmStatus llmSequenceFork(LlmSession *session, LlmSequence parent,
 LlmStatus llmSequenceTruncate(LlmSession *session, LlmSequence sequence,
                               int64_t length) {
   return guard([&] { session->truncate(sequence, length); });
+}
+
+LlmStatus llmSequencePad(LlmSession *session, LlmSequence sequence,
+                         int64_t length) {
+  return guard([&] { session->pad(sequence, length); });
 }
 
 LlmStatus llmSequenceGetLength(const LlmSession *session, LlmSequence sequence,

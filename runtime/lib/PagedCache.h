@@ -38,6 +38,7 @@ public:
   void release(int32_t page);
   /// Returns `page` if it has one owner, and otherwise trades it for a copy.
   int32_t makePrivate(int32_t page);
+  void copyPage(int32_t to, int32_t from);
 
   /// Moves memory that has been used in full to huge pages. Starting with them
   /// would waste up to one in every layer.
@@ -52,7 +53,6 @@ private:
 
   /// Moves each layer that has fewer pages to device memory for so many.
   void grow(int64_t pages);
-  void copyPage(int32_t to, int32_t from);
 
   DeviceContext *device;
   int64_t pageCount, collapsedPages = 0;

@@ -173,8 +173,8 @@ void Session::extend(const LlmAppend &append) {
     sequence.pages.push_back(cache.acquire());
 }
 
-void Session::append(std::span<const LlmAppend> appends,
-                     LlmLogitsCallback callback, void *user) {
+template <typename Fill>
+void Session::lengthen(std::span<const LlmAppend> appends, Fill fill) {
   checkTokens(appends);
   for (const LlmAppend &append : appends)
     dropStaleCache(append);
@@ -182,7 +182,7 @@ void Session::append(std::span<const LlmAppend> appends,
   try {
     for (const LlmAppend &append : appends)
       extend(append);
-    runChunks(appends, callback, user);
+    fill();
   } catch (...) {
     // A recurrent model may have overwritten the state in its last page.
     for (const LlmAppend &append : appends) {
@@ -198,6 +198,26 @@ void Session::append(std::span<const LlmAppend> appends,
       sequence.cached = sequence.length += append.tokenCount;
   }
   cache.collapseUsedMemory();
+}
+
+void Session::append(std::span<const LlmAppend> appends,
+                     LlmLogitsCallback callback, void *user) {
+  lengthen(appends, [&] { runChunks(appends, callback, user); });
+}
+
+void Session::pad(LlmSequence sequence, int64_t length) {
+  int64_t current = getLength(sequence);
+  if (current == 0 || length < current || length > model.maxSeqLen)
+    fail(LLM_INVALID_ARGUMENT, "cannot pad a sequence of ", current,
+         " tokens to ", length);
+  std::vector<int32_t> zeros(length - current);
+  LlmAppend padding{sequence, zeros.data(), std::ssize(zeros), 0};
+  lengthen({&padding, 1}, [&] {
+    const std::vector<int32_t> &pages = sequences[sequence].pages;
+    for (int64_t index = divideCeil(current, model.pageSize);
+         index < std::ssize(pages); ++index)
+      cache.copyPage(pages[index], pages.front());
+  });
 }
 
 //===----------------------------------------------------------------------===//

@@ -16,6 +16,7 @@ public:
   LlmSequence create();
   LlmSequence fork(LlmSequence parent);
   void truncate(LlmSequence sequence, int64_t length);
+  void pad(LlmSequence sequence, int64_t length);
   void destroy(LlmSequence sequence);
   int64_t getLength(LlmSequence sequence) const;
   void append(std::span<const LlmAppend> appends, LlmLogitsCallback callback,
@@ -60,6 +61,9 @@ private:
   bool continuesPage(const LlmAppend &append) const;
   /// Adds the tokens, and pages for them.
   void extend(const LlmAppend &append);
+  /// `fill` writes the pages. If it fails, every sequence stays as it was.
+  template <typename Fill>
+  void lengthen(std::span<const LlmAppend> appends, Fill fill);
   void runChunks(std::span<const LlmAppend> appends, LlmLogitsCallback callback,
                  void *user);
   /// Returns the wanted logits.

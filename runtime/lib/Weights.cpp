@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t weightAlignment = 64;
 /// Weights go to a device in pieces of this size, so the host holds few.
 constexpr int64_t pieceBytes = int64_t{8} << 20;
+/// A random weight on a device repeats after this many bytes.
+constexpr int64_t randomPeriod = int64_t{1} << 20;
 /// Drivers allow few allocations, so weights share blocks of about this size.
 constexpr int64_t blockBytes = int64_t{256} << 20;
 
@@ -108,38 +110,49 @@ Weights allocateOn(Device &device, std::span<const Weight> weights) {
   return result;
 }
 
-/// `getPiece(weight, offset, bytes)` gives the address of some of a weight.
+/// `getPiece(weight, offset, bytes)` gives the address of some of a weight. It
+/// is asked for the first `period` bytes, which the device repeats.
 template <typename Source>
-Weights upload(Device &device, std::span<const Weight> weights,
+Weights upload(Device &device, std::span<const Weight> weights, int64_t period,
                Source getPiece) {
   Weights result = allocateOn(device, weights);
   std::unique_ptr<DeviceQueue> queue = device.createQueue();
-  for (size_t index = 0; index < weights.size(); ++index)
-    for (int64_t done = 0; done < weights[index].bytes; done += pieceBytes) {
-      int64_t bytes = std::min(pieceBytes, weights[index].bytes - done);
-      const char *to = static_cast<const char *>(result.addresses[index]);
-      queue->upload(device.resolve(to + done, bytes),
+  for (size_t index = 0; index < weights.size(); ++index) {
+    const char *start = static_cast<const char *>(result.addresses[index]);
+    int64_t total = weights[index].bytes, given = std::min(total, period);
+    for (int64_t done = 0; done < given; done += pieceBytes) {
+      int64_t bytes = std::min(pieceBytes, given - done);
+      queue->upload(device.resolve(start + done, bytes),
                     getPiece(index, done, bytes));
     }
+    for (int64_t done = given; done < total; done *= 2) {
+      int64_t bytes = std::min(done, total - done);
+      queue->copy(device.resolve(start + done, bytes),
+                  device.resolve(start, bytes));
+    }
+  }
   queue->finish();
   return result;
 }
 
 Weights uploadRandom(Device &device, std::span<const Weight> weights) {
-  Mapping piece = Mapping::allocate(pieceBytes, "random weights");
+  Mapping piece = Mapping::allocate(randomPeriod, "random weights");
   uint64_t state = 0;
-  return upload(device, weights, [&](size_t index, int64_t, int64_t bytes) {
-    fillRandom(piece.data(), bytes, dtypes[weights[index].dtype], state);
-    return piece.data();
-  });
+  return upload(
+      device, weights, randomPeriod, [&](size_t index, int64_t, int64_t bytes) {
+        fillRandom(piece.data(), bytes, dtypes[weights[index].dtype], state);
+        return piece.data();
+      });
 }
 
 Weights uploadFile(Device &device, std::span<const Weight> weights,
                    const Weights &file) {
-  return upload(device, weights, [&](size_t index, int64_t offset, int64_t) {
-    file.memory.evict();
-    return static_cast<const char *>(file.addresses[index]) + offset;
-  });
+  return upload(device, weights, maxMappingBytes,
+                [&](size_t index, int64_t offset, int64_t) {
+                  file.memory.evict();
+                  return static_cast<const char *>(file.addresses[index]) +
+                         offset;
+                });
 }
 
 } // namespace

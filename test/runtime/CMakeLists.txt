@@ -26,6 +26,11 @@ add_executable(llm-runtime-tests
 if(LLM_RUNTIME_OPENCL)
   target_sources(llm-runtime-tests PRIVATE DeviceTest.cpp)
 endif()
+find_path(CUDA_INCLUDE_DIR cuda.h PATHS /usr/local/cuda/include)
+if(CUDA_INCLUDE_DIR)
+  target_sources(llm-runtime-tests PRIVATE CudaHeaderTest.cpp)
+  target_include_directories(llm-runtime-tests SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+endif()
 target_include_directories(llm-runtime-tests PRIVATE ../../runtime/lib)
 target_compile_definitions(llm-runtime-tests PRIVATE
   MOCK_LIBRARY="$<TARGET_FILE:LLMMockModel>")

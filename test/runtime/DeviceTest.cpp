@@ -52,14 +52,17 @@ struct DeviceTest : MockBundle {
   void open(const std::string &source = addSource,
             LlmBundleOptions options = {}) {
     write("kernels/add.cl", source);
-    code = {"opencl", "opencl", {.features = {}, .bufferBytes = 1 << 24}, {}};
-    code.programs = {{{folder / "kernels/add.cl",
-                       computeCrc32(source),
+    code = {"opencl",
+            "opencl",
+            {.architecture = {}, .features = {}, .bufferBytes = 1 << 24},
+            {}};
+    code.programs = {{{{folder / "kernels/add.cl", computeCrc32(source)},
                        threads,
                        2,
                        0,
                        0,
-                       {{0, false}, {1, false}, {1, true}}}}};
+                       {{0, false}, {1, false}, {1, true}},
+                       {}}}};
     device = std::make_unique<Device>(code, options, folder);
     services = std::make_unique<DeviceContext>(*device);
   }

@@ -1,13 +1,75 @@
-//===- CallFunction.cpp - llm-run --function and --bandwidth --------------===//
+//===- CallFunction.cpp - llm-run's commands for plain functions ----------===//
 
 #include "Commands.h"
 #include "Npy.h"
 #include "OutputFile.h"
 
 #include <deque>
+#include <iomanip>
 #include <iostream>
+#include <span>
 
 namespace llm::run {
+namespace {
+
+struct Inputs {
+  Inputs(std::span<const std::string> paths, const LlmSignature &signature) {
+    for (const std::string &path : paths) {
+      arrays.push_back(readNpy(path, signature.inputs[tensors.size()].dtype));
+      tensors.push_back(arrays.back().tensor);
+    }
+  }
+
+  std::vector<Array> arrays;
+  std::vector<LlmTensor> tensors;
+};
+
+/// Files for the first outputs of a call. All are written, or none.
+class Outputs {
+public:
+  explicit Outputs(std::span<const std::string> paths) {
+    for (const std::string &path : paths) {
+      if (path != "/dev/null" && std::ranges::count(paths, path) > 1)
+        fail(path, ": given twice as --output");
+      files.emplace_back(path);
+    }
+  }
+
+  void write(std::span<const LlmTensor> tensors) {
+    for (size_t index = 0; index < files.size(); ++index) {
+      files[index].write(getNpyHeader(tensors[index]));
+      files[index].write(getBytes(tensors[index]));
+      files[index].finish();
+    }
+    for (OutputFile &file : files)
+      file.commit();
+  }
+
+private:
+  std::deque<OutputFile> files;
+};
+
+double timeCall(const LoadedBundle &loaded, const char *name,
+                std::span<const std::string> paths, int rounds) {
+  LlmSignature signature;
+  check(llmBundleGetSignature(loaded.bundle.get(), name, &signature));
+  if (std::ssize(paths) < signature.inputCount ||
+      std::ssize(paths) > signature.inputCount + signature.outputCount)
+    fail("'", name, "' has ", signature.inputCount, " input(s) and ",
+         signature.outputCount, " output(s), and was given ", paths.size(),
+         " file(s)");
+  Inputs inputs(paths.first(signature.inputCount), signature);
+  Outputs files(paths.subspan(signature.inputCount));
+  std::vector<LlmTensor> outputs(signature.outputCount);
+  double seconds = 0;
+  check(llmContextTimeKernels(loaded.context.get(), name, inputs.tensors.data(),
+                              signature.inputCount, outputs.data(),
+                              signature.outputCount, rounds, &seconds));
+  files.write(outputs);
+  return seconds;
+}
+
+} // namespace
 
 void callFunction(const Options &options) {
   LoadedBundle loaded(options);
@@ -22,38 +84,47 @@ void callFunction(const Options &options) {
     fail("'", name, "' needs ", signature.outputCount, " --output, not ",
          options.outputs.size());
 
-  std::vector<Array> arrays;
-  std::vector<LlmTensor> inputs, outputs(signature.outputCount);
-  for (const std::string &path : options.inputs) {
-    arrays.push_back(readNpy(path, signature.inputs[inputs.size()].dtype));
-    inputs.push_back(arrays.back().tensor);
-  }
-  std::deque<OutputFile> files;
-  for (const std::string &path : options.outputs) {
-    if (path != "/dev/null" && std::ranges::count(options.outputs, path) > 1)
-      fail(path, ": given twice as --output");
-    files.emplace_back(path);
-  }
-
+  Inputs inputs(options.inputs, signature);
+  Outputs files(options.outputs);
+  std::vector<LlmTensor> outputs(signature.outputCount);
   auto call = [&] {
-    check(llmContextCall(loaded.context.get(), name, inputs.data(),
-                         std::ssize(inputs), outputs.data(),
+    check(llmContextCall(loaded.context.get(), name, inputs.tensors.data(),
+                         signature.inputCount, outputs.data(),
                          std::ssize(outputs)));
   };
   call();
-  for (size_t index = 0; index < files.size(); ++index) {
-    files[index].write(getNpyHeader(outputs[index]));
-    files[index].write(getBytes(outputs[index]));
-    files[index].finish();
-  }
-  for (OutputFile &file : files)
-    file.commit();
+  files.write(outputs);
 
   if (options.repeat) {
     double seconds = measureSeconds(options.repeat, [] {}, call);
     std::cout << "{\"seconds\": " << seconds << "}\n";
   }
   loaded.report(options);
+}
+
+void timeKernels(const Options &options) {
+  constexpr int defaultRounds = 20;
+  LoadedBundle loaded(options);
+  int failures = 0;
+  for (std::span<const std::string> words : options.timedCalls) {
+    std::string seconds = "null";
+    try {
+      std::ostringstream text;
+      text << timeCall(loaded, words[0].c_str(), words.subspan(1),
+                       options.repeat ? options.repeat : defaultRounds);
+      seconds = text.str();
+    } catch (const std::runtime_error &error) {
+      std::cerr << "llm-run: error: " << words[0] << ": " << error.what()
+                << '\n';
+      ++failures;
+    }
+    std::cout << "{\"function\": " << std::quoted(words[0])
+              << ", \"seconds\": " << seconds << "}\n"
+              << std::flush;
+  }
+  loaded.report(options);
+  if (failures)
+    fail(failures, " of ", options.timedCalls.size(), " calls failed");
 }
 
 void measureBandwidth(const Options &options) {

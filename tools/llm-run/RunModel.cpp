@@ -66,6 +66,10 @@ public:
     check(llmSequenceTruncate(session.get(), sequence, length));
   }
 
+  void pad(int64_t length) {
+    check(llmSequencePad(session.get(), sequence, length));
+  }
+
 private:
   LoadedBundle loaded;
   Owner<LlmSession> session;
@@ -80,7 +84,11 @@ template <typename Feed>
 double measureRate(Model &model, std::span<const int32_t> tokens, int64_t depth,
                    int64_t warmUp, int repeat, Feed feed) {
   model.truncate(0);
-  model.append(tokens.first(depth));
+  // What the cache holds does not change the time of a step.
+  constexpr int64_t maxComputedDepth = 128;
+  model.append(tokens.first(std::min(depth, maxComputedDepth)));
+  if (depth > maxComputedDepth)
+    model.pad(depth);
   tokens = tokens.subspan(depth);
   feed(tokens.first(std::min(warmUp, std::ssize(tokens))));
   double seconds = measureSeconds(

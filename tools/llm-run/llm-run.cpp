@@ -119,10 +119,9 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
       app.add_option("--chunk", options.sessionOptions.chunkTokens,
                      "The most tokens in one call of the model (512)")
           ->check(atLeast(1));
-  CLI::Option *repeat =
-      app.add_option("--repeat", options.repeat,
-                     "Time --function or --benchmark as a median of this many")
-          ->check(CLI::Range(1, 10000000));
+  CLI::Option *repeat = app.add_option("--repeat", options.repeat,
+                                       "Report the median of this many timings")
+                            ->check(CLI::Range(1, 10000000));
   std::string ids, idsPath;
   CLI::Option *tokens =
       app.add_option("--tokens", ids, "Token ids, as in 5,17,2");
@@ -135,6 +134,10 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
   CLI::Option *bandwidth =
       app.add_flag("--bandwidth")
           ->description("Measure the speed of copies on the bundle's GPU");
+  CLI::Option *kernels =
+      app.add_option("--time-kernels", options.timedCalls,
+                     "A function to time on the GPU, a .npy file for each of "
+                     "its inputs, and any for its first outputs; repeatable");
   CLI::Option *function = addFunctionOptions(app, options);
   CLI::Option *logits = addLogitsOptions(app, options);
   CLI::Option *generating = addGenerateOptions(app, options);
@@ -142,6 +145,8 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
   function->excludes(logits, generating, timing, tokens, tokensFile, chunk);
   timing->excludes(logits, generating, tokens, tokensFile);
   bandwidth->excludes(function, logits, generating, timing);
+  kernels->excludes(function, logits, generating, timing, bandwidth, tokens,
+                    tokensFile, chunk);
   logits->excludes(generating, repeat);
   generating->excludes(repeat);
   app.parse(argc, argv);
@@ -156,6 +161,8 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
     return callFunction;
   if (*bandwidth)
     return measureBandwidth;
+  if (*kernels)
+    return timeKernels;
   if (*timing)
     return benchmark;
   if (!*logits && !*generating)

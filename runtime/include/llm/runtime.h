@@ -155,6 +155,12 @@ LlmStatus llmContextMeasureDeviceBandwidth(LlmContext *context, double *rate);
 LlmStatus llmContextCall(LlmContext *context, const char *function,
                          const LlmTensor *inputs, int64_t inputCount,
                          LlmTensor *outputs, int64_t outputCount);
+/// As `llmContextCall`. Then repeats the call's work on the GPU `rounds` times,
+/// without uploads and downloads, and gives the median time.
+LlmStatus llmContextTimeKernels(LlmContext *context, const char *function,
+                                const LlmTensor *inputs, int64_t inputCount,
+                                LlmTensor *outputs, int64_t outputCount,
+                                int32_t rounds, double *seconds);
 
 typedef struct LlmLease LlmLease;
 
@@ -220,6 +226,10 @@ LlmStatus llmSequenceFork(LlmSession *session, LlmSequence parent,
 /// then runs up to a page of them again, at the next append.
 LlmStatus llmSequenceTruncate(LlmSession *session, LlmSequence sequence,
                               int64_t length);
+/// For benchmarks: makes a sequence that is not empty `length` tokens long by
+/// repeating its first page, without running the model.
+LlmStatus llmSequencePad(LlmSession *session, LlmSequence sequence,
+                         int64_t length);
 LlmStatus llmSequenceGetLength(const LlmSession *session, LlmSequence sequence,
                                int64_t *length);
 /// Frees the sequence's pages. A later sequence may get the same number.

@@ -59,6 +59,7 @@ Device::Device(const DeviceCode &code, LlmBundleOptions options,
       wanted.features.emplace_back("matrices");
   }
   driver = adapter->open(wanted);
+  allocations.reserve(size_t{1} << indexBits);
 }
 
 const Device::Program &Device::getProgram(int64_t index) {
@@ -108,6 +109,7 @@ std::shared_ptr<char> Device::allocate(int64_t bytes,
   if (index >> indexBits)
     refuse(bytes, purpose, "there are too many allocations");
   allocations.resize(std::max(allocations.size(), index + 1));
+  slotCount = allocations.size();
   try {
     allocations[index] = {driver->allocate(bytes), bytes};
   } catch (const Error &error) {
@@ -141,8 +143,7 @@ DeviceSpan Device::resolve(const void *address, int64_t bytes) const {
   uint64_t bits = std::bit_cast<uint64_t>(address) ^ addressTag;
   size_t index = bits >> offsetBits;
   auto offset = static_cast<int64_t>(bits - (index << offsetBits));
-  std::scoped_lock lock(mutex);
-  if (index >= allocations.size() || bytes <= 0 ||
+  if (index >= slotCount || bytes <= 0 ||
       bytes > allocations[index].bytes - offset)
     fail(LLM_BAD_BUNDLE, "the bundle's code uses ", bytes,
          " bytes that lie outside the device's memory");

@@ -6,6 +6,7 @@
 #include "Device/Driver.h"
 #include "llm/runtime.h"
 
+#include <atomic>
 #include <mutex>
 
 namespace llm::runtime {
@@ -62,8 +63,10 @@ private:
 
   mutable std::recursive_mutex mutex;
   std::vector<Program> programs;
-  /// An address holds an index into these.
+  /// An address holds an index into these. They never move, and one changes
+  /// only while no address of it is in use, so `resolve` takes no lock.
   std::vector<Allocation> allocations;
+  std::atomic<size_t> slotCount = 0;
   int64_t usedBytes = 0, allocationCount = 0;
 };
 

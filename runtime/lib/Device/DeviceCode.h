@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,10 +14,21 @@ namespace llm::runtime {
 
 class Json;
 
+/// A generation of NVIDIA's GPUs. The capability is 0 for other devices.
+struct Architecture {
+  /// As in "sm_90a".
+  std::string getName() const;
+
+  int capability = 0;
+  /// Code for it runs on no later generation.
+  bool isSpecific = false;
+};
+
 /// What a bundle needs, or what a device offers.
 struct Abilities {
   bool has(std::string_view feature) const;
 
+  Architecture architecture;
   std::vector<std::string> features;
   int64_t threads = 0, sharedBytes = 0, buffers = 0, bufferBytes = 0,
           constantBytes = 0;
@@ -38,24 +50,31 @@ inline constexpr std::array<Limit, 5> limits = {{
 /// As zlib computes it.
 uint32_t computeCrc32(std::string_view bytes);
 
+struct CodeFile {
+  /// The file's content. Drivers crash on damaged code, so it is checked first.
+  std::string readCode() const;
+
+  /// Includes the bundle's folder.
+  std::string file;
+  int64_t checksum;
+};
+
 /// One alternative of a program.
-struct Kernel {
+struct Kernel : CodeFile {
   struct Buffer {
     int64_t binding;
     bool writes;
   };
 
-  /// The file's content. Drivers crash on damaged code, so it is checked first.
-  std::string readCode() const;
   int64_t getBindingCount() const {
     return buffers.empty() ? 0 : buffers.back().binding + 1;
   }
 
-  /// Includes the bundle's folder.
-  std::string file;
-  int64_t checksum, threads, scalars, matrix, sharedBytes;
+  int64_t threads, scalars, matrix, sharedBytes;
   /// Bindings count up from 0, and neighbours may share one.
   std::vector<Buffer> buffers;
+  /// PTX that has been assembled.
+  std::optional<CodeFile> cubin;
 };
 
 struct DeviceCode {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <chrono>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 namespace llm::runtime {
 
@@ -24,7 +25,24 @@ DeviceContext::DeviceContext(Device &device)
           },
           Device::alignment, firstArenaBytes,
           device.getAdapter().maxAllocationBytes / 2),
-      queue(device.createQueue()) {}
+      queue(device.createQueue()), uses(device.getCode().programs.size()) {}
+
+void DeviceContext::release(void *memory) noexcept {
+  // A recording lacks the uploads, so nothing may overwrite what they brought.
+  if (!recording)
+    temporaries.release(memory);
+}
+
+template <typename Work>
+void DeviceContext::enqueue(Work work) {
+  work();
+  if (recording)
+    recording->emplace_back(work);
+}
+
+void DeviceContext::copySpan(DeviceSpan to, DeviceSpan from) {
+  enqueue([=, this] { queue->copy(to, from); });
+}
 
 void DeviceContext::beginCall() {
   ++calls;
@@ -40,12 +58,14 @@ void DeviceContext::copy(void *to, const void *from, int64_t bytes) {
   else if (!Device::isAddress(to))
     queue->download(static_cast<char *>(to), device.resolve(from, bytes));
   else if (to != from)
-    queue->copy(device.resolve(to, bytes), device.resolve(from, bytes));
+    copySpan(device.resolve(to, bytes), device.resolve(from, bytes));
 }
 
 void DeviceContext::clear(void *to, int64_t bytes) {
   if (bytes != 0)
-    queue->clear(device.resolve(to, alignTo(bytes, granule)));
+    enqueue([this, span = device.resolve(to, alignTo(bytes, granule))] {
+      queue->clear(span);
+    });
 }
 
 void DeviceContext::gather(const Kernel &kernel, size_t begin, size_t end) {
@@ -79,7 +99,7 @@ void DeviceContext::gather(const Kernel &kernel, size_t begin, size_t end) {
   std::ranges::for_each(std::span(spans).subspan(begin, end - begin), place);
   for (Gathered &buffer : std::span(gathered).subspan(first)) {
     place(buffer.copy);
-    queue->copy(buffer.copy, buffer.original);
+    copySpan(buffer.copy, buffer.original);
   }
   ++gatherCount;
 }
@@ -114,11 +134,20 @@ void DeviceContext::fitBinding(const Kernel &kernel, size_t begin, size_t end) {
   }
 }
 
+DeviceContext::Use &DeviceContext::getUse(int64_t program) {
+  if (program < 0 || program >= std::ssize(uses) || !uses[program].program) {
+    const Device::Program &compiled = device.getProgram(program);
+    uses[program].program = &compiled;
+  }
+  return uses[program];
+}
+
 void DeviceContext::launch(int64_t index, int64_t groups,
                            const LlmRange *buffers, const int32_t *scalars) {
   if (groups == 0)
     return;
-  const Device::Program &program = device.getProgram(index);
+  Use &use = getUse(index);
+  const Device::Program &program = *use.program;
   const Kernel &kernel = *program.kernel;
   if (groups < 0 || groups > INT32_MAX)
     fail(LLM_EXECUTION_FAILED, kernel.file, ": cannot launch ", groups,
@@ -146,15 +175,56 @@ void DeviceContext::launch(int64_t index, int64_t groups,
       begin = end;
     }
 
-  queue->launch(*program.compiled, groups, spans,
-                {scalars, static_cast<size_t>(kernel.scalars)});
-  ++launches[&kernel];
+  std::span values(scalars, kernel.scalars);
+  queue->launch(*program.compiled, groups, spans, values);
+  if (recording)
+    recording->emplace_back(
+        [this, &program, groups, spans = spans,
+         values = std::vector(values.begin(), values.end())] {
+          queue->launch(*program.compiled, groups, spans, values);
+        });
+  ++use.launches;
 
   for (const Gathered &buffer : gathered)
     if (buffer.isWritten)
-      queue->copy(buffer.original, buffer.copy);
+      copySpan(buffer.original, buffer.copy);
   for (void *memory : scratch)
-    temporaries.release(memory);
+    release(memory);
+}
+
+std::vector<double> DeviceQueue::time(const std::function<void()> &enqueue,
+                                      int rounds) {
+  std::vector<double> seconds(rounds);
+  for (double &round : seconds) {
+    auto start = std::chrono::steady_clock::now();
+    enqueue();
+    finish();
+    round =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start)
+            .count();
+  }
+  return seconds;
+}
+
+double DeviceContext::time(const std::function<void()> &call, int rounds) {
+  recording.emplace();
+  try {
+    call();
+  } catch (...) {
+    recording.reset();
+    throw;
+  }
+  std::vector<std::function<void()>> work = *std::exchange(recording, {});
+  if (work.empty())
+    fail(LLM_INVALID_ARGUMENT, "the call gave the device no work to time");
+  std::vector<double> seconds = queue->time(
+      [&] {
+        for (const std::function<void()> &step : work)
+          step();
+      },
+      rounds);
+  std::ranges::sort(seconds);
+  return (seconds[(rounds - 1) / 2] + seconds[rounds / 2]) / 2;
 }
 
 double DeviceContext::measureBandwidth() {
@@ -180,18 +250,21 @@ double DeviceContext::measureBandwidth() {
 std::string DeviceContext::report() const {
   using Document = nlohmann::ordered_json;
   Document kernels = Document::array();
-  for (const std::vector<Kernel> &alternatives : device.getCode().programs)
-    for (const Kernel &kernel : alternatives)
-      if (auto count = launches.find(&kernel); count != launches.end())
-        kernels.push_back(
-            {{"file", kernel.file.substr(kernel.file.rfind("kernels/"))},
-             {"matrix", kernel.matrix},
-             {"launches", count->second}});
+  for (auto [program, launches] : uses) {
+    if (!launches)
+      continue;
+    const Kernel &kernel = *program->kernel;
+    kernels.push_back(
+        {{"file", kernel.file.substr(kernel.file.rfind("kernels/"))},
+         {"matrix", kernel.matrix},
+         {"launches", launches}});
+  }
   return Document{{"kind", device.getCode().kind},
                   {"name", device.getAdapter().name},
                   {"subgroup_size", device.getAdapter().subgroupSize},
                   {"calls", calls},
                   {"submissions", queue->submissions},
+                  {"replays", queue->replays},
                   {"gathers", gatherCount},
                   {"allocations", device.getAllocationCount()},
                   {"memory_bytes", device.getUsedBytes()},

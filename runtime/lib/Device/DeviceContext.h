@@ -6,8 +6,6 @@
 #include "Device/Device.h"
 #include "MemoryPool.h"
 
-#include <map>
-
 namespace llm::runtime {
 
 /// A queue and its temporaries. The operations are those of abi.h.
@@ -20,11 +18,14 @@ public:
   std::string report() const;
   /// The bytes a second that a large copy reads and writes.
   double measureBandwidth();
+  /// Runs `call`, and then gives the median seconds of the work that it queued,
+  /// without its uploads and downloads.
+  double time(const std::function<void()> &call, int rounds);
 
   /// Frees the temporaries of the last call.
   void beginCall();
   void *allocate(int64_t bytes) { return temporaries.allocate(bytes); }
-  void release(void *memory) noexcept { temporaries.release(memory); }
+  void release(void *memory) noexcept;
   void copy(void *to, const void *from, int64_t bytes);
   void clear(void *to, int64_t bytes);
   void launch(int64_t index, int64_t groups, const LlmRange *buffers,
@@ -38,6 +39,16 @@ private:
     bool isWritten;
   };
 
+  struct Use {
+    const Device::Program *program = nullptr;
+    int64_t launches = 0;
+  };
+
+  Use &getUse(int64_t program);
+  /// Runs `work`, which stays on the device, and keeps it for `time`.
+  template <typename Work>
+  void enqueue(Work work);
+  void copySpan(DeviceSpan to, DeviceSpan from);
   /// Makes `spans[begin, end)`, which share a binding, fit in it.
   void fitBinding(const Kernel &kernel, size_t begin, size_t end);
   void gather(const Kernel &kernel, size_t begin, size_t end);
@@ -56,7 +67,9 @@ private:
   std::vector<void *> scratch;
 
   int64_t calls = 0, gatherCount = 0;
-  std::map<const Kernel *, int64_t> launches;
+  std::vector<Use> uses;
+  /// Present during `time`.
+  std::optional<std::vector<std::function<void()>>> recording;
 };
 
 } // namespace llm::runtime

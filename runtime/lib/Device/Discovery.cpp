@@ -20,6 +20,7 @@ struct Kind {
 };
 
 constexpr std::array kinds = {
+    Kind{"cuda", findCudaAdapters, "cuda"},
 #ifdef LLM_RUNTIME_VULKAN
     Kind{"vulkan", findVulkanAdapters, "vulkan:baseline"},
 #else
@@ -55,6 +56,11 @@ std::string describeShortfall(const Abilities &needs, const Abilities &offers) {
   auto add = [&](const auto &...parts) {
     text += concat(text.empty() ? "" : ", and ", parts...);
   };
+  if (Architecture wanted = needs.architecture;
+      wanted.isSpecific ? offers.architecture.capability != wanted.capability
+                        : offers.architecture.capability < wanted.capability)
+    add("is ", offers.architecture.getName(), " where ", wanted.getName(),
+        wanted.isSpecific ? "" : " or later", " is needed");
   for (const std::string &feature : needs.features)
     if (!offers.has(feature))
       add("lacks the feature ", feature);
@@ -109,6 +115,8 @@ nlohmann::ordered_json describe(const Adapter &adapter, std::string_view kind,
       {"subgroup_size", adapter.subgroupSize},
       {"matrices", adapter.matrices},
       {"features", adapter.offers.features}};
+  if (adapter.offers.architecture.capability)
+    json["architecture"] = adapter.offers.architecture.getName();
   for (const Limit &limit : limits)
     json[limit.key] = adapter.offers.*limit.value;
   return json;

@@ -10,6 +10,7 @@
 
 #include "Device/DeviceCode.h"
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -48,9 +49,15 @@ struct DeviceQueue : Resource {
                       std::span<const int32_t> scalars) = 0;
   /// Waits for all work. Even if it fails, no work is left.
   virtual void finish() = 0;
+  /// The seconds that the work of `enqueue` takes in each of so many rounds. It
+  /// neither uploads nor downloads. The default is the host's view of them.
+  virtual std::vector<double> time(const std::function<void()> &enqueue,
+                                   int rounds);
 
   /// How often the host has handed work over and waited for it.
   int64_t submissions = 0;
+  /// How often a recording of earlier work has run in place of new commands.
+  int64_t replays = 0;
 };
 
 /// An open device. Any thread may use it, and it outlives what it creates.
@@ -82,6 +89,7 @@ struct Adapter : Resource {
 using Adapters = std::vector<std::unique_ptr<Adapter>>;
 
 /// Each fails if the system has no driver of its kind.
+Adapters findCudaAdapters();
 Adapters findVulkanAdapters();
 Adapters findOpenCLAdapters();
 
