@@ -9,3 +9,5 @@ add_dependencies(check-llm LLMDialectPlugin llm-opt llm-run llm-translate)
 
 add_executable(apfloat-convert Tools/Inputs/apfloat-convert.cpp)
 llm_dialect_target(apfloat-convert)
+
+add_subdirectory(cuda)
