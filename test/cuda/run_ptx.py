@@ -1,6 +1,6 @@
 """Runs the kernel `run` of a PTX file on the first libcuda.so.1 that the loader finds.
 
-Each BUFFER is a file, which is passed as a pointer and is overwritten with the buffer's final bytes.
+Each BUFFER is a file, which is passed as a pointer and then overwritten with the result.
 """
 
 import argparse
