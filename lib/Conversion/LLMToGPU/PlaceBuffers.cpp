@@ -103,6 +103,11 @@ private:
                : nullptr;
   }
 
+  bool isModel() {
+    return entry &&
+           function->hasAttr(LLMDialect::ModelAttrHelper::getNameStr());
+  }
+
   bool isMutable(BlockArgument argument) {
     return !entry || llvm::is_contained(entry.getMutableInputs().asArrayRef(),
                                         argument.getArgNumber());
@@ -113,9 +118,7 @@ private:
     return function.getArgAttr(
                argument.getArgNumber(),
                LLMDialect::WeightIndexAttrHelper::getNameStr()) ||
-           (entry &&
-            function->hasAttr(LLMDialect::ModelAttrHelper::getNameStr()) &&
-            isMutable(argument));
+           (isModel() && isMutable(argument));
   }
 
   bool isOnDevice(Value buffer) {
@@ -183,6 +186,10 @@ private:
         continue;
       }
       OpBuilder b(call);
+      // A model's inputs are small, and a copy between two kernels would keep
+      // them from overlapping.
+      if (isModel() && isa<BlockArgument>(onHost) && isConstant(onHost))
+        b.setInsertionPointToStart(&function.front());
       auto alloc = allocateLike(b, loc, onHost);
       alloc->setAttr(kOnDevice, b.getUnitAttr());
       Value onDevice =
