@@ -8,10 +8,10 @@ from llm_dialect import native
 from llm_dialect.support import Error, note
 
 PIPELINES = {
-    "cpu": "--llm-lower-to-cpu",
-    "vulkan": "--llm-lower-to-spirv",
-    "metal": "--llm-lower-to-spirv",
-    "opencl": "--llm-lower-to-opencl",
+    "cpu": "llm-lower-to-cpu",
+    "vulkan": "llm-lower-to-spirv",
+    "metal": "llm-lower-to-spirv",
+    "opencl": "llm-lower-to-opencl",
 }
 KV_DTYPES = ["f16", "f32"]
 
@@ -40,7 +40,7 @@ class Options:
             if value is not None and not re.fullmatch(r"[\w.+:=-]+", value, re.ASCII):
                 raise Error(f"--{name} {value!r} is not a valid name")
         if self.device != self.device_kind:
-            native.run("llm-opt", _pass("llm-detect-target", device=self.device))
+            native.run("llm-opt", _pipeline([_pass("llm-detect-target", device=self.device)]))
 
     @property
     def device_kind(self) -> str:
@@ -48,7 +48,7 @@ class Options:
         return self.device.partition(":")[0]
 
     def passes(self) -> list[str]:
-        """The arguments of llm-opt."""
+        """The steps of the pipeline, in the syntax of --pass-pipeline."""
         return [
             _pass("llm-detect-target", target=self.target, cpu=self.cpu, device=self.device),
             _pass(
@@ -63,8 +63,6 @@ class Options:
 
 def compile_checkpoint(checkpoint: Path, bundle: Path, options: Options) -> None:
     """Replaces `bundle` only once the new one is complete."""
-    from tqdm import tqdm
-
     scheme = f" with {options.quantization}" if options.quantization else ""
     note(f"Compiling for {options.target} ({options.device}){scheme}")
     weights = ["--no-weights"] if options.no_weights else []
@@ -72,8 +70,16 @@ def compile_checkpoint(checkpoint: Path, bundle: Path, options: Options) -> None
     source = str(checkpoint.absolute())
     module = native.run("llm-translate", "--import-model", source, *length, *weights, "-o", "-")
     brief = ["--mlir-print-op-on-diagnostic=false", "--mlir-diagnostic-verbosity-level=warnings"]
-    module = native.run("llm-opt", *brief, *options.passes(), stdin=module)
-    emit = ["--emit-bundle", "-", "--progress", *weights, "-o", str(bundle.absolute())]
+    module = native.run("llm-opt", *brief, _pipeline(options.passes()), stdin=module)
+    emit_bundle(module, bundle, weights=not options.no_weights)
+
+
+def emit_bundle(module: str | bytes, bundle: Path, *, weights: bool) -> None:
+    """Writes a lowered module, which is text or bytecode."""
+    from tqdm import tqdm
+
+    flags = [] if weights else ["--no-weights"]
+    emit = ["--emit-bundle", "-", "--progress", *flags, "-o", str(bundle.absolute())]
     with (
         native.stream("llm-translate", *emit, stdin=module) as lines,
         tqdm(desc="Writing weights", unit="B", unit_scale=True, leave=False, disable=None) as bar,
@@ -91,4 +97,8 @@ def _require(option: str, value: str | None, supported: list[str]) -> None:
 
 def _pass(name: str, **options: str | None) -> str:
     words = (f"{key.replace('_', '-')}={value}" for key, value in options.items() if value)
-    return f"--{name}={' '.join(words)}"
+    return f"{name}{{{' '.join(words)}}}"
+
+
+def _pipeline(passes: list[str]) -> str:
+    return f"--pass-pipeline=builtin.module({','.join(passes)})"

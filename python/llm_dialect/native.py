@@ -1,15 +1,18 @@
-"""Finds and runs the native tools."""
+"""Finds the native tools and extension modules, and runs the tools."""
 
 import functools
+import importlib
 import json
 import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from llm_dialect.support import Error, note
@@ -17,9 +20,43 @@ from llm_dialect.support import Error, note
 # How MLIR starts a diagnostic whose location is the name of a model or a layer.
 _NAMED_LOCATION = re.compile(r'^<unknown>:0: (\w+): loc\("(.*?)"\): ', re.MULTILINE)
 
+_PACKAGE = Path(__file__).parent
+# A wheel has the tools inside the package, and a checkout in its build folder.
+_OWN_TOOLS = _PACKAGE / "bin" if (_PACKAGE / "bin").is_dir() else _PACKAGE.parents[1] / "build/bin"
+
+
+def extension_folders() -> list[str]:
+    """Where builds put the extension modules, for a package that does not hold them."""
+    tools = filter(None, [os.environ.get("LLM_DIALECT_BIN"), _OWN_TOOLS])
+    folders = (Path(folder).absolute().parent / "python" / _PACKAGE.name for folder in tools)
+    return [str(folder) for folder in folders if folder.is_dir()]
+
+
+def import_extension(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"{__package__}.{name}")
+    except ImportError as error:
+        raise Error(
+            f"cannot load a native part of llm_dialect: {error}; build it with "
+            "scripts/quickstart, or with CMake given a Python_EXECUTABLE that has nanobind"
+        ) from error
+
+
+def launch() -> int:
+    """The commands that pip installs under the tools' names."""
+    tool = _OWN_TOOLS / Path(sys.argv[0]).name
+    # Python ignores these, and the tool would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execv(tool, [str(tool), *sys.argv[1:]])
+    except OSError as error:
+        note(f"{tool.name}: error: cannot run {tool}: {error.strerror}")
+        return 1
+
 
 def find(tool: str) -> Path:
-    folder = os.environ.get("LLM_DIALECT_BIN") or Path(__file__).parents[2] / "build" / "bin"
+    folder = os.environ.get("LLM_DIALECT_BIN") or _OWN_TOOLS
     file = Path(folder, tool).absolute()
     if not file.is_file():
         raise Error(
@@ -30,11 +67,11 @@ def find(tool: str) -> Path:
 
 
 @contextmanager
-def stream(tool: str, *args: str, stdin: str = "") -> Iterator[Iterator[str]]:
+def stream(tool: str, *args: str, stdin: str | bytes = "") -> Iterator[Iterator[str]]:
     """Gives the lines of a tool's output as they come. Read them all, or raise to stop the tool."""
     # With only one pipe, neither process can block on another that is full.
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
-        source.write(stdin.encode())
+        source.write(stdin.encode() if isinstance(stdin, str) else stdin)
         source.seek(0)
         with subprocess.Popen(
             [find(tool), *args],

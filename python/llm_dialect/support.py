@@ -1,15 +1,29 @@
 """Errors, messages and the reading of small files."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
 MAX_TEXT_BYTES = 256 << 20
 
+StrPath = str | os.PathLike[str]
+
 
 class Error(Exception):
     """A failure whose message is all that the user needs."""
+
+
+class CacheFullError(Error):
+    """The tokens do not fit a model's cache or its longest sequence. No sequence has changed."""
+
+
+def require_count(name: str, value: int | None, *, minimum: int = 1) -> int:
+    """A checked argument for the C APIs, to which 0 means the default."""
+    if value is not None and not minimum <= value < 2**31:
+        raise Error(f"{name} must be from {minimum} to 2^31 - 1, not {value}")
+    return value or 0
 
 
 def note(message: str) -> None:
