@@ -16,16 +16,13 @@ Work = Callable[[], object]
 def time_graph(copies: list[Work], rounds: int) -> float:
     """The median seconds of one of `copies`, which all run as one CUDA graph."""
     # Libraries choose their kernels and get their workspace at a first call.
-    stream = torch.Stream("cuda")
-    torch.cuda.synchronize()
-    with stream:
-        copies[0]()
+    copies[0]()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         # While they all live, no two outputs share memory.
         outputs = [work() for work in copies]
-    events = [torch.Event("cuda", enable_timing=True) for _ in range(rounds + 1)]
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(rounds + 1)]
     for event in events:
         graph.replay()
         event.record()

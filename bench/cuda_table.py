@@ -254,7 +254,7 @@ def parse_arguments() -> argparse.Namespace:
     add("folder", type=Path)
     add("bundles", nargs="*", help="any of matmul, attention, q4 and fp8; the default is all")
     add("--device", default="nvidia/nvidia-h100", help="default: %(default)s")
-    add("--target", default="linux-x86_64", help="the GPU's host; default: %(default)s")
+    add("--target", default="x86_64-linux-gnu", help="the GPU's host; default: %(default)s")
     add("--small", action="store_true", help="tiny sizes, to try the table without a GPU")
 
     command = commands.add_parser("run", help="time the folder's bundles")
