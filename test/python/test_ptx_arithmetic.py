@@ -89,6 +89,10 @@ def test_bits(tmp_path, rng):
         "shf.l.wrap.b32 {d}, {0}, {1}, {2}": (both << c % 32 >> 32).astype(np.uint32),
         "shf.r.clamp.b32 {d}, {0}, {1}, {2}": (both >> np.minimum(c, 32)).astype(np.uint32),
         "bfi.b32 {d}, {0}, {1}, 8, 4": b & 0xFFFFF0FF | (a & 15) << 8,
+        "add.s16x2 {d}, {0}, {1}": (a.view(np.uint16) + b.view(np.uint16)).view(np.uint32),
+        "min.s16x2 {d}, {0}, {1}": np.minimum(a.view(np.int16), b.view(np.int16)).view(np.uint32),
+        "and.b32 {d}, {0}, 1; both: .branchtargets even, odd; brx.idx {d}, both;"
+        "even: mov.b32 {d}, {1}; odd: not.b32 {d}, {d}": ~np.where(a & 1, 1, b),
         "popc.b32 {d}, {0}": np.bitwise_count(a).astype(np.uint32),
         "dp4a.s32.u32 {d}, {0}, {1}, 0": products.reshape(-1, 4).sum(1, np.int32),
         "mov.b64 {d}, {{{0}, {1}}}": both,

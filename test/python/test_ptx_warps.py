@@ -206,6 +206,8 @@ def test_unfinished_and_unwritten_values_are_nan(tmp_path):
             f"kernel run, PTX line {ptx.FIRST_LINE + 1}, block 0, thread 70: 4 bytes at offset 260",
         ),
         ("ld.global.u32 %r0, [%a0+268];\nld.global.u32 %r0, [%a0+272];", "at offset 272"),
+        ("mad.wide.u32 %a0, %t, 4, %a0; ld.global.u32 %r0, [%a0];", "out of bounds"),
+        ("mad.wide.u32 %a0, %t, 2, %a0; ld.global.u32 %r0, [%a0];", "misaligned"),
         ("ld.global.v2.u32 {%r0, %r1}, [%a0+4];", "misaligned"),
         ("ld.shared.u32 %r0, [%s+1024];", "out of bounds of 1024 bytes of shared memory"),
         ("setp.lt.u32 %p0, %t, 32; @%p0 bar.sync 1, 64;", "deadlock: thread 0 is at PTX line"),

@@ -68,6 +68,19 @@ Operation decodeBarrier(Decoder &d) {
   };
 }
 
+Operation decodeIndexedBranch(Decoder &d) {
+  d.expect({"idx"});
+  d.take("uni");
+  return [index = d.getRegister(0), targets = d.getTargets(1)](Warp &warp) {
+    warp.forEachLane([&] {
+      if (warp[index][warp.lane] >= targets.size())
+        fail(Result::LaunchFailed, "the index is beyond the branch's targets");
+      warp.addPath(targets[warp[index][warp.lane]], 1u << warp.lane);
+    });
+    return Flow::Jump;
+  };
+}
+
 Operation decodeFence(Decoder &d) {
   if (d.take("proxy")) {
     d.expect({"async"});
@@ -103,10 +116,12 @@ Operation fakecuda::decodeControl(Decoder &d) {
   if (d.name == "bra") {
     d.take("uni");
     return [target = d.getLabel(0)](Warp &warp) {
-      warp.target = target;
+      warp.addPath(target, warp.active);
       return Flow::Jump;
     };
   }
+  if (d.name == "brx")
+    return decodeIndexedBranch(d);
   if (d.name == "ret" || d.name == "exit")
     return [](Warp &) { return Flow::Exit; };
   if (d.name == "trap")

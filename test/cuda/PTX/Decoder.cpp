@@ -277,15 +277,29 @@ Address Decoder::getAddress(unsigned operand) {
   return {resolve({term.text}, b32), term.offset};
 }
 
-unsigned Decoder::getLabel(unsigned operand) const {
-  std::string_view text = getOperand(operand).terms[0].text;
+const Scope &Decoder::findScopeOfLabel(std::string_view text) const {
   for (unsigned scope = statement->scope;; scope = entry.scopes[scope].parent) {
-    const auto &labels = entry.scopes[scope].labels;
-    if (auto found = labels.find(text); found != labels.end())
-      return found->second;
+    if (entry.scopes[scope].labels.contains(text))
+      return entry.scopes[scope];
     if (scope == 0)
       fail(Result::InvalidPTX, "unknown label %s", std::string(text).c_str());
   }
+}
+
+unsigned Decoder::getLabel(unsigned operand) const {
+  std::string_view text = getOperand(operand).terms[0].text;
+  return findScopeOfLabel(text).labels.at(text);
+}
+
+std::vector<unsigned> Decoder::getTargets(unsigned operand) const {
+  std::string_view list = getOperand(operand).terms[0].text;
+  const Scope &scope = findScopeOfLabel(list);
+  if (!scope.targets.contains(list))
+    failUnknown();
+  std::vector<unsigned> targets;
+  for (std::string_view text : scope.targets.at(list))
+    targets.push_back(findScopeOfLabel(text).labels.at(text));
+  return targets;
 }
 
 void Decoder::addSumRegister(Register reg) {

@@ -48,6 +48,8 @@ public:
   int64_t getLiteral(unsigned operand) const;
   Address getAddress(unsigned operand);
   unsigned getLabel(unsigned operand) const;
+  /// The labels of a list of .branchtargets.
+  std::vector<unsigned> getTargets(unsigned operand) const;
   Register getConstant(uint64_t value);
 
   /// Notes that the sums of an unfinished wgmma can get into `reg`.
@@ -64,6 +66,7 @@ private:
   const Operand &getOperand(unsigned operand) const;
   Register resolve(const Term &term, Type type);
   std::optional<Register> findRegister(std::string_view text);
+  const Scope &findScopeOfLabel(std::string_view text) const;
   Register addRegister(Type type);
 
   const ModuleSyntax &module;

@@ -200,6 +200,27 @@ Operation decodeDotProduct(Decoder &d) {
 }
 
 template <typename T>
+Operation decodePairs(Decoder &d) {
+  d.require(90, 80);
+  static constexpr auto pack = [](uint16_t low, uint32_t high) {
+    return high << 16 | low;
+  };
+  using U = uint32_t;
+  if (d.name == "add")
+    return lanewise(
+        d, [](U a, U b) { return pack(a + b, (a >> 16) + (b >> 16)); });
+  if (d.name == "min")
+    return lanewise(d, [](U a, U b) {
+      return pack(std::min<T>(a, b), std::min<T>(a >> 16, b >> 16));
+    });
+  if (d.name == "max")
+    return lanewise(d, [](U a, U b) {
+      return pack(std::max<T>(a, b), std::max<T>(a >> 16, b >> 16));
+    });
+  return {};
+}
+
+template <typename T>
 Operation decodeOfWidth(Decoder &d, bool isSigned) {
   using Word = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   if (Operation operation = decodeWrapping<Word>(d))
@@ -226,6 +247,9 @@ Operation fakecuda::decodeInteger(Decoder &decoder) {
                     [](uint32_t a, uint32_t b, uint32_t c, uint32_t table) {
                       return lookUpBits(a, b, c, table);
                     });
+  if (type->elements == 2)
+    return type->isSigned() ? decodePairs<int16_t>(decoder)
+                            : decodePairs<uint16_t>(decoder);
   if (type->bits == 64)
     return decodeOfWidth<uint64_t>(decoder, type->isSigned());
   if (type->bits == 16)

@@ -16,7 +16,7 @@ struct Warp;
 /// What the threads that ran an instruction do next.
 enum class Flow : uint8_t {
   Next,
-  /// To the instruction `Warp::target`.
+  /// Along the paths that the instruction has added.
   Jump,
   /// Try the instruction again when others have run.
   Wait,

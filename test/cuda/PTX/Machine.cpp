@@ -1,10 +1,25 @@
 #include "PTX/Machine.h"
 
+#include <algorithm>
 #include <cinttypes>
 
 using namespace fakecuda;
 
+void Warp::addPath(unsigned to, Mask lanes, bool waiting) {
+  if (!lanes)
+    return;
+  auto place = std::ranges::lower_bound(paths, to, {}, &Path::pc);
+  if (place != paths.end() && place->pc == to)
+    *place = {to, place->lanes | lanes, false};
+  else
+    paths.insert(place, {to, lanes, waiting});
+}
+
 void Warp::write(int row, const Row &values) {
+  if (active == allLanes) {
+    rows[row] = values;
+    return;
+  }
   Row result = rows[row];
   for (unsigned i = 0; i < warpSize; ++i)
     result[i] = active >> i & 1 ? values[i] : result[i];

@@ -102,7 +102,6 @@ struct Warp {
   Mask live = 0, active = 0;
   /// The instruction and the thread that an error names.
   unsigned pc = 0, lane = 0;
-  unsigned target = 0;
 
   /// The generation of the named barrier at which it stands.
   std::optional<unsigned> barrierGeneration;
@@ -138,6 +137,9 @@ struct Warp {
     }
     return Flow::Next;
   }
+
+  /// Sends `lanes` to an instruction, where they join any that are there.
+  void addPath(unsigned to, Mask lanes, bool waiting = false);
 
   /// Writes the active threads' part of a row.
   void write(int row, const Row &values);

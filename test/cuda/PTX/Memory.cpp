@@ -2,6 +2,7 @@
 
 #include "PTX/Decoder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -24,11 +25,74 @@ T load(const uint8_t *place) {
   return value;
 }
 
+/// Gives each thread's offset from a place on the host, having checked only the
+/// least and the greatest address. Null if each thread needs its own check.
+const uint8_t *locateAll(Warp &warp, const Transfer &transfer, unsigned bytes,
+                         Row &offsets) {
+  uint64_t first = warp.get(transfer.address);
+  bool isGlobal = first >> DeviceMemory::offsetBits;
+  if (transfer.space == Space::Local ||
+      (transfer.space == Space::Generic && !isGlobal) ||
+      (isGlobal && !warp.ordered))
+    return nullptr;
+  const Row *base = &warp[transfer.address.base];
+  const Row &high = base[transfer.address.base.wide];
+  uint32_t firstLow = (*base)[warp.lane], firstHigh = high[warp.lane];
+  uint32_t least = ~0u, greatest = 0, lowChanges = 0, highChanges = 0;
+  for (unsigned lane = 0; lane < warpSize; ++lane) {
+    uint32_t active = -(warp.active >> lane & 1);
+    uint32_t low = ((*base)[lane] & active) | (firstLow & ~active);
+    offsets[lane] = low;
+    least = std::min(least, low);
+    greatest = std::max(greatest, low);
+    lowChanges |= low ^ firstLow;
+    highChanges |= (high[lane] ^ firstHigh) & active;
+  }
+  if ((lowChanges & (bytes - 1)) || (transfer.address.base.wide && highChanges))
+    return nullptr;
+  auto locate = [&](uint32_t low) {
+    return warp.locate(transfer.space, first - firstLow + low, bytes, bytes,
+                       Access::Read);
+  };
+  try {
+    const uint8_t *place = locate(least);
+    if (locate(greatest) - place != greatest - least)
+      return nullptr;
+    for (uint32_t &offset : offsets)
+      offset -= least;
+    return place;
+  } catch (const Error &) {
+    return nullptr;
+  }
+}
+
+template <typename T>
+void gather(Warp &warp, const Transfer &transfer, const uint8_t *place,
+            const Row &offsets) {
+  for (Register reg : transfer.registers) {
+    Row rows[2];
+    for (unsigned lane = 0; lane < warpSize; ++lane)
+      rows[0][lane] = load<T>(place + offsets[lane]);
+    warp.write(reg.row, rows[0]);
+    if (reg.wide) {
+      for (unsigned lane = 0; lane < warpSize; ++lane)
+        rows[1][lane] = uint64_t(load<T>(place + offsets[lane])) >> 32;
+      warp.write(reg.row + 1, rows[1]);
+    }
+    place += sizeof(T);
+  }
+}
+
 template <typename T>
 Operation makeTransfer(const Transfer &transfer, Access access) {
   unsigned bytes = sizeof(T) * transfer.registers.size();
   if (access == Access::Read)
     return [=](Warp &warp) {
+      Row offsets;
+      if (const uint8_t *place = locateAll(warp, transfer, bytes, offsets)) {
+        gather<T>(warp, transfer, place, offsets);
+        return Flow::Next;
+      }
       return warp.forEachLane([&] {
         const uint8_t *place =
             warp.locate(transfer.space, warp.get(transfer.address), bytes,

@@ -11,18 +11,19 @@ using namespace fakecuda;
 std::optional<Type> Type::parse(std::string_view name) {
   using enum Kind;
   static constexpr std::pair<std::string_view, Type> types[] = {
-      {"b32", {Bits, 32}},       {"s32", {Signed, 32}},
-      {"f32", {F32, 32}},        {"u32", {Unsigned, 32}},
-      {"b64", {Bits, 64}},       {"s64", {Signed, 64}},
-      {"u64", {Unsigned, 64}},   {"f64", {F64, 64}},
-      {"b16", {Bits, 16}},       {"s16", {Signed, 16}},
-      {"u16", {Unsigned, 16}},   {"pred", {Predicate, 1}},
-      {"b8", {Bits, 8}},         {"s8", {Signed, 8}},
-      {"u8", {Unsigned, 8}},     {"f16", {F16, 16}},
-      {"f16x2", {F16, 16, 2}},   {"bf16", {BF16, 16}},
-      {"bf16x2", {BF16, 16, 2}}, {"e4m3", {E4M3, 8}},
-      {"e4m3x2", {E4M3, 8, 2}},  {"e5m2", {E5M2, 8}},
-      {"e5m2x2", {E5M2, 8, 2}}};
+      {"b32", {Bits, 32}},         {"s32", {Signed, 32}},
+      {"f32", {F32, 32}},          {"u32", {Unsigned, 32}},
+      {"b64", {Bits, 64}},         {"s64", {Signed, 64}},
+      {"u64", {Unsigned, 64}},     {"f64", {F64, 64}},
+      {"b16", {Bits, 16}},         {"s16", {Signed, 16}},
+      {"u16", {Unsigned, 16}},     {"pred", {Predicate, 1}},
+      {"b8", {Bits, 8}},           {"s8", {Signed, 8}},
+      {"u8", {Unsigned, 8}},       {"f16", {F16, 16}},
+      {"f16x2", {F16, 16, 2}},     {"bf16", {BF16, 16}},
+      {"bf16x2", {BF16, 16, 2}},   {"e4m3", {E4M3, 8}},
+      {"e4m3x2", {E4M3, 8, 2}},    {"e5m2", {E5M2, 8}},
+      {"e5m2x2", {E5M2, 8, 2}},    {"s16x2", {Signed, 16, 2}},
+      {"u16x2", {Unsigned, 16, 2}}};
   for (auto [spelling, type] : types)
     if (spelling == name)
       return type;

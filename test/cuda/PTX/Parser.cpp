@@ -218,7 +218,7 @@ private:
 
   void parseScope(Entry &entry, unsigned parent) {
     unsigned scope = entry.scopes.size();
-    entry.scopes.push_back({parent, {}, {}});
+    entry.scopes.push_back({parent, {}, {}, {}});
     while (!accept("}")) {
       if (accept("{"))
         parseScope(entry, scope);
@@ -247,18 +247,25 @@ private:
     expect(";");
   }
 
+  void parseLabel(std::string_view name, Scope &scope, unsigned statement) {
+    if (!scope.labels.emplace(name, statement).second)
+      fail(Result::InvalidPTX, "a label is defined twice");
+    if (!accept(".branchtargets"))
+      return;
+    do
+      scope.targets[name].push_back(parseWord());
+    while (accept(","));
+    expect(";");
+  }
+
   void parseStatement(Entry &entry, unsigned scope) {
     Statement statement{line, scope, {}, {}, {}};
     if (accept("@"))
       statement.guard = parseTerm();
     statement.opcode = parseWord();
-    if (accept(":")) {
-      if (!entry.scopes[scope]
-               .labels.emplace(statement.opcode, entry.statements.size())
-               .second)
-        fail(Result::InvalidPTX, "a label is defined twice");
-      return;
-    }
+    if (accept(":"))
+      return parseLabel(statement.opcode, entry.scopes[scope],
+                        entry.statements.size());
     if (token != ";") {
       do
         statement.operands.push_back(parseOperand());

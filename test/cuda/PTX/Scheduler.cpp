@@ -17,16 +17,6 @@ constexpr unsigned jumpsPerTurn = 1 << 12;
 /// A block that takes more rounds over its warps counts as endless.
 constexpr unsigned maxRounds = 1 << 17;
 
-void addPath(Warp &warp, unsigned pc, Mask lanes, bool waiting = false) {
-  if (!lanes)
-    return;
-  auto place = std::ranges::lower_bound(warp.paths, pc, {}, &Path::pc);
-  if (place != warp.paths.end() && place->pc == pc)
-    *place = {pc, place->lanes | lanes, false};
-  else
-    warp.paths.insert(place, {pc, lanes, waiting});
-}
-
 /// Runs `lanes` from `pc` until they reach `end` or do not just go on.
 Flow runPath(Warp &warp, unsigned pc, unsigned end, Mask lanes) {
   const Instruction *code = warp.block->kernel.code.data();
@@ -44,11 +34,9 @@ Flow runPath(Warp &warp, unsigned pc, unsigned end, Mask lanes) {
     warp.lane = std::countr_zero(warp.active);
     flow = instruction.run(warp);
   }
-  addPath(warp, pc, flow == Flow::Next ? lanes : lanes & ~warp.active);
-  if (flow == Flow::Jump)
-    addPath(warp, warp.target, warp.active);
-  else if (flow == Flow::Wait)
-    addPath(warp, warp.pc, warp.active, /*waiting=*/true);
+  warp.addPath(pc, flow == Flow::Next ? lanes : lanes & ~warp.active);
+  if (flow == Flow::Wait)
+    warp.addPath(warp.pc, warp.active, /*waiting=*/true);
   else if (flow == Flow::Exit)
     warp.live &= ~warp.active;
   return flow;

@@ -49,6 +49,8 @@ struct Scope {
   std::unordered_map<std::string_view, Type> registers;
   /// The statement that each label precedes.
   std::unordered_map<std::string_view, unsigned> labels;
+  /// The lists of .branchtargets.
+  std::unordered_map<std::string_view, std::vector<std::string_view>> targets;
 };
 
 struct Entry {

@@ -1,7 +1,7 @@
 // wgmma. Each of the four warps computes its own 16 rows. Until the wait, the
 // operands must not change, and the accumulators hold tickets: NaNs that name
-// the sum to come. A mov may copy a ticket, since ptxas removes the copies that
-// LLVM leaves between a wgmma and its wait. Any other use gets a NaN.
+// the sum to come. A mov may copy a ticket, since LLVM leaves copies between a
+// wgmma and its wait, which ptxas removes or delays. Any other use gets a NaN.
 
 #include "PTX/Fragments.h"
 
