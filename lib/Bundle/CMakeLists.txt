@@ -13,8 +13,8 @@ llm_dialect_library(LLMBundle
   WeightProducer.cpp
   WeightSource.cpp
   WeightsFile.cpp
-  LINK LLMNumerics LLMPipelines LLMSupport LLMTarget LLMTargetOpenCL
-    LLMSPIRVCode)
+  LINK LLMNumerics LLMPipelines LLMSupport LLMTarget LLMTargetNVVM
+    LLMTargetOpenCL LLMSPIRVCode)
 target_include_directories(LLMBundle PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_include_directories(LLMBundle SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})
 target_link_libraries(LLMBundle PRIVATE lldELF lldMachO)

@@ -29,7 +29,24 @@ struct Alternative {
   int64_t bindings;
   DeviceCode code = {};
   std::string metal = {};
+  /// The paths of its code and of a cubin for it, while a bundle is written.
+  std::string path = {}, cubinPath = {};
+  json::Object entry = {};
 };
+
+/// The code that one kind of driver takes.
+struct Format {
+  DeviceLanguage language;
+  /// `kind` is the manifest's, and `pipeline` ends the name of one.
+  StringLiteral name, extension, kind, pipeline;
+};
+
+// The runtime reaches Metal through Vulkan.
+constexpr Format kSPIRV{DeviceLanguage::SPIRV, "SPIR-V", ".spv", "vulkan",
+                        "spirv"};
+constexpr Format kOpenCL{DeviceLanguage::OpenCL, "OpenCL C", ".cl", "opencl",
+                         "opencl"};
+constexpr Format kPTX{DeviceLanguage::PTX, "PTX", ".ptx", "cuda", "nvvm"};
 } // namespace
 
 static ProgramAttr getProgram(Operation &op) {
@@ -53,11 +70,33 @@ static std::string getStem(Operation &module, size_t number) {
   return isPlain ? name.str() : "program-" + std::to_string(number);
 }
 
-static StringRef getExtension(GPUAttr gpu) {
-  return isOpenCL(gpu) ? ".cl" : ".spv";
+static const Format &getFormat(GPUAttr gpu) {
+  if (isCUDA(gpu))
+    return kPTX;
+  return isOpenCL(gpu) ? kOpenCL : kSPIRV;
+}
+
+static const Format &getFormat(DeviceLanguage language) {
+  if (language == kPTX.language)
+    return kPTX;
+  return language == kOpenCL.language ? kOpenCL : kSPIRV;
+}
+
+/// Runs `work` on several threads, and names the first program that fails.
+static Error forEach(MLIRContext *context, MutableArrayRef<Alternative> all,
+                     function_ref<Error(Alternative &)> work) {
+  std::vector<std::string> errors(all.size());
+  parallelFor(context, 0, all.size(),
+              [&](size_t i) { errors[i] = toString(work(all[i])); });
+  for (auto [alternative, error] : llvm::zip_equal(all, errors))
+    if (!error.empty())
+      return createStringError("program '" + alternative.stem + "': " + error);
+  return Error::success();
 }
 
 static Error generate(Alternative &alternative, GPUAttr gpu, bool withMetal) {
+  if (isCUDA(gpu))
+    return emitPTX(alternative.module, gpu).moveInto(alternative.code);
   if (isOpenCL(gpu))
     return emitOpenCL(alternative.module).moveInto(alternative.code);
   if (Error error = emitSPIRV(alternative.module).moveInto(alternative.code))
@@ -77,13 +116,12 @@ generateAll(ModuleOp module, GPUAttr gpu, bool withMetal) {
       all.push_back({&op, program, getStem(op, all.size()),
                      getBinding(gpu, program.getWrites().size() - 1) + 1});
 
-  std::vector<std::string> errors(all.size());
-  parallelFor(module.getContext(), 0, all.size(), [&](size_t i) {
-    errors[i] = toString(generate(all[i], gpu, withMetal));
-  });
-  for (auto [alternative, error] : llvm::zip_equal(all, errors))
-    if (!error.empty())
-      return createStringError("program '" + alternative.stem + "': " + error);
+  if (isCUDA(gpu))
+    preparePTX(*module.getContext());
+  if (Error error = forEach(module.getContext(), all, [&](Alternative &one) {
+        return generate(one, gpu, withMetal);
+      }))
+    return error;
   return all;
 }
 
@@ -98,35 +136,65 @@ static Error writeBytes(StringRef path, StringRef bytes) {
 // Bundles
 //===----------------------------------------------------------------------===//
 
-static Expected<json::Object> write(const Alternative &alternative, GPUAttr gpu,
-                                    StagedFolder &folder) {
+static uint32_t getChecksum(StringRef bytes) {
+  return llvm::crc32(llvm::arrayRefFromStringRef(bytes));
+}
+
+/// Writes the files of `alternative`, and fills in its entry.
+static Error write(Alternative &alternative, GPUAttr gpu,
+                   StagedFolder &folder) {
   ProgramAttr program = alternative.program;
   json::Array buffers;
   for (auto [i, writes] : llvm::enumerate(program.getWrites().asArrayRef()))
     buffers.push_back(
         json::Object{{"binding", getBinding(gpu, static_cast<int64_t>(i))},
                      {"writes", writes}});
-  std::string file = ("kernels/" + alternative.stem + getExtension(gpu)).str();
-  if (Error error = writeBytes(folder.addFile(file), alternative.code.bytes))
+  std::string file =
+      ("kernels/" + alternative.stem + getFormat(gpu).extension).str();
+  alternative.path = folder.addFile(file);
+  if (Error error = writeBytes(alternative.path, alternative.code.bytes))
     return error;
-  json::Object entry{{"file", file},
-                     {"crc32", llvm::crc32(llvm::arrayRefFromStringRef(
-                                   alternative.code.bytes))},
-                     {"threads", program.getThreads()},
-                     {"scalars", program.getScalars()},
-                     {"matrix", program.getMatrix()},
-                     {"shared_bytes", alternative.code.sharedBytes},
-                     {"buffers", std::move(buffers)}};
+  alternative.entry =
+      json::Object{{"file", file},
+                   {"crc32", getChecksum(alternative.code.bytes)},
+                   {"threads", program.getThreads()},
+                   {"scalars", program.getScalars()},
+                   {"matrix", program.getMatrix()},
+                   {"shared_bytes", alternative.code.sharedBytes},
+                   {"buffers", std::move(buffers)}};
   if (alternative.metal.empty())
-    return entry;
+    return Error::success();
 
   file = "kernels/" + alternative.stem + ".metal";
   if (Error error = writeBytes(folder.addFile(file), alternative.metal))
     return error;
-  entry["metal"] = json::Object{{"file", file},
-                                {"function", kMetalEntryPoint},
-                                {"constants_buffer", alternative.bindings}};
-  return entry;
+  alternative.entry["metal"] =
+      json::Object{{"file", file},
+                   {"function", kMetalEntryPoint},
+                   {"constants_buffer", alternative.bindings}};
+  return Error::success();
+}
+
+/// Puts a cubin beside each PTX file, if this machine can make them.
+static Error writeCubins(MutableArrayRef<Alternative> all, GPUAttr gpu,
+                         StagedFolder &folder) {
+  std::string assembler = isCUDA(gpu) ? findAssembler() : "";
+  if (assembler.empty())
+    return Error::success();
+  auto getFile = [](Alternative &one) {
+    return "kernels/" + one.stem + ".cubin";
+  };
+  for (Alternative &one : all)
+    one.cubinPath = folder.addFile(getFile(one));
+  return forEach(gpu.getContext(), all, [&](Alternative &one) -> Error {
+    Expected<std::string> cubin =
+        assemblePTX(assembler, one.path, one.cubinPath, gpu);
+    if (!cubin)
+      return cubin.takeError();
+    one.entry["cubin"] =
+        json::Object{{"file", getFile(one)}, {"crc32", getChecksum(*cubin)}};
+    return Error::success();
+  });
 }
 
 /// What a device must offer to run the last alternative of every program.
@@ -159,6 +227,11 @@ Expected<json::Object> llm::writePrograms(ModuleOp module, TargetAttr target,
   if (Error error =
           generateAll(module, gpu, gpu.getApi() == "metal").moveInto(all))
     return error;
+  for (Alternative &alternative : all)
+    if (Error error = write(alternative, gpu, folder))
+      return error;
+  if (Error error = writeCubins(all, gpu, folder))
+    return error;
   std::map<int64_t, SmallVector<const Alternative *>> byId;
   for (const Alternative &alternative : all)
     byId[alternative.program.getId()].push_back(&alternative);
@@ -172,20 +245,18 @@ Expected<json::Object> llm::writePrograms(ModuleOp module, TargetAttr target,
                                alternatives.front()->stem + "' has the id " +
                                Twine(id));
     json::Array entries;
-    for (const Alternative *alternative : alternatives) {
-      entries.push_back(nullptr);
-      if (Error error =
-              write(*alternative, gpu, folder).moveInto(entries.back()))
-        return error;
-    }
+    for (const Alternative *alternative : alternatives)
+      entries.push_back(json::Object(alternative->entry));
     programs.push_back(std::move(entries));
     fallbacks.push_back(alternatives.back());
   }
-  // The runtime reaches Metal through Vulkan.
-  return json::Object{{"kind", isOpenCL(gpu) ? "opencl" : "vulkan"},
+  json::Object device{{"kind", getFormat(gpu).kind},
                       {"name", target.getDevice()},
                       {"needs", describeNeeds(fallbacks, gpu)},
                       {"programs", std::move(programs)}};
+  if (isCUDA(gpu))
+    device["architecture"] = gpu.getArchitecture();
+  return device;
 }
 
 //===----------------------------------------------------------------------===//
@@ -196,17 +267,18 @@ Error llm::emitPrograms(ModuleOp module, DeviceLanguage language,
                         StringRef folder) {
   TargetAttr target =
       LLMDialect::TargetAttrHelper(module.getContext()).getAttr(module);
-  bool wantsOpenCL = language == DeviceLanguage::OpenCL;
+  const Format &wanted = getFormat(language);
   if (!target || !target.getGpu() ||
       llvm::none_of(*module.getBody(), isProgram))
     return createStringError(
-        Twine(
-            "the input has no program for a GPU; run llm-opt --llm-lower-to-") +
-        (wantsOpenCL ? "opencl" : "spirv") + " first");
-  if (wantsOpenCL != isOpenCL(target.getGpu()))
+        "the input has no program for a GPU; run llm-opt --llm-lower-to-" +
+        wanted.pipeline + " first");
+  const Format &format = getFormat(target.getGpu());
+  if (&format != &wanted)
     return createStringError(
         "the input is for the device '" + target.getDevice() + "', which " +
-        (wantsOpenCL ? "does not run" : "runs only") + " OpenCL C");
+        (&wanted == &kSPIRV ? "runs only " + format.name
+                            : "does not run " + wanted.name));
   bool isMetal = language == DeviceLanguage::Metal;
   if (isMetal && target.getGpu().getApi() != "metal")
     return createStringError("Metal source needs the device 'metal', but the "
@@ -225,9 +297,9 @@ Error llm::emitPrograms(ModuleOp module, DeviceLanguage language,
       return makeFileError(folder, code.message());
   for (const Alternative &one : all) {
     std::string name =
-        (one.stem + (isMetal ? ".metal" : getExtension(target.getGpu()))).str();
+        (one.stem + (isMetal ? ".metal" : StringRef(format.extension))).str();
     std::string bytes = isMetal ? one.metal : one.code.bytes;
-    if (isMetal || (prints && wantsOpenCL))
+    if (isMetal || (prints && &format != &kSPIRV))
       bytes.insert(0, "// " + name + "\n");
     if (Error error = writeBytes(prints ? "-" : joinPath(folder, name), bytes))
       return error;

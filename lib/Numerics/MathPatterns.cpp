@@ -46,6 +46,13 @@ void llm::populateMathFunctionPatterns(RewritePatternSet &patterns,
   });
 }
 
+bool llm::isApproximate(Operation *op) {
+  auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
+  return flags && flags.getFastMathFlagsAttr() &&
+         bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(),
+                            arith::FastMathFlags::afn);
+}
+
 void llm::widen(Operation *op, Type wide, bool isSigned) {
   auto isNarrow = [&](Value value) {
     Type type = getElementTypeOrSelf(value);

@@ -1,5 +1,5 @@
 llm_dialect_library(LLMPipelines
   Pipelines.cpp
   Registration.cpp
-  LINK LLMTarget LLMTargetCPU LLMTargetOpenCL LLMTargetSPIRV LLMToGPU
-    LLMToLinalg LLMToVector LLMTransforms)
+  LINK LLMTarget LLMTargetCPU LLMTargetNVVM LLMTargetOpenCL LLMTargetSPIRV
+    LLMToGPU LLMToLinalg LLMToVector LLMTransforms)

@@ -71,6 +71,7 @@ static void addGPUSchedules(OpPassManager &pm) {
   addCleanup(pm.nest<gpu::GPUModuleOp>());
   pm.addPass(createPlaceBuffersPass());
   pm.addPass(createExpandGPUMathPass());
+  pm.addPass(createUseNativeFP8Pass());
   LegalizeDtypesPassOptions legalize;
   legalize.onlyGPUModules = true;
   pm.addPass(createLegalizeDtypesPass(legalize));
@@ -82,6 +83,13 @@ void llm::buildLowerToCPUPipeline(OpPassManager &pm) {
   pm.addPass(createSelectTilesPass());
   pm.addPass(createConvertLLMToVectorPass());
   pm.addPass(createBufferizePass());
+  addHostLowering(pm);
+}
+
+void llm::buildLowerToNVVMPipeline(OpPassManager &pm) {
+  addKernelFormation(pm, "cuda");
+  addGPUSchedules(pm);
+  pm.addPass(createConvertGPUToNVVMPass());
   addHostLowering(pm);
 }
 

@@ -27,6 +27,11 @@ void llm::registerPasses() {
       "llm-lower-to-cpu",
       "Compile to threaded vector code in the LLVM dialect, for llm-translate",
       buildLowerToCPUPipeline);
+  static PassPipelineRegistration<> nvvm(
+      "llm-lower-to-nvvm",
+      "Compile to CUDA programs and the code that launches them, for "
+      "llm-translate",
+      buildLowerToNVVMPipeline);
   static PassPipelineRegistration<> spirv(
       "llm-lower-to-spirv",
       "Compile to SPIR-V programs and the code that launches them, for "

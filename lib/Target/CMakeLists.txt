@@ -1,4 +1,6 @@
 llm_dialect_library(LLMTarget
+  Architectures.cpp
+  Backend.cpp
   DetectTarget.cpp
   Device.cpp
   ExpandGPUMath.cpp

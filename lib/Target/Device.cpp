@@ -2,6 +2,7 @@
 
 #include "LLMDialect/Target/Device.h"
 
+#include "LLMDialect/Target/Architectures.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <set>
@@ -20,6 +21,8 @@ struct Limits {
 struct Preset {
   StringLiteral name, api, features;
   Limits limits;
+  /// On CUDA it sets the shared bytes, and the driver is asked if it is empty.
+  StringLiteral architecture = "";
 };
 
 struct LimitName {
@@ -28,6 +31,13 @@ struct LimitName {
 };
 
 constexpr int64_t kKiB = 1024, kMiB = 1024 * kKiB;
+
+/// Kernels address buffers with signed 32-bit integers.
+constexpr int64_t kLargestLimit = int64_t{1} << 31;
+
+constexpr StringLiteral kCUDAFeatures =
+    "f16,i8,i16,i64,storage8,storage16,subgroups";
+constexpr Limits kCUDALimits = {1024, 0, 512, kLargestLimit, 4 * kKiB};
 
 /// A name comes after the names that it starts with.
 constexpr Preset kPresets[] = {
@@ -44,7 +54,9 @@ constexpr Preset kPresets[] = {
     {"opencl",
      "opencl",
      "i8,i16,storage8,storage16",
-     {128, 16 * kKiB, 48, 128 * kMiB, 1024}}};
+     {128, 16 * kKiB, 48, 128 * kMiB, 1024}},
+    {"cuda", "cuda", kCUDAFeatures, kCUDALimits},
+    {"nvidia/nvidia-h100", "cuda", kCUDAFeatures, kCUDALimits, "sm_90a"}};
 
 constexpr StringLiteral kFeatures[] = {"f16",       "i8",       "i16",
                                        "i64",       "storage8", "storage16",
@@ -56,9 +68,6 @@ constexpr LimitName kLimitNames[] = {
     {"max-buffers", &Limits::buffers},
     {"max-buffer-bytes", &Limits::bufferBytes},
     {"max-constant-bytes", &Limits::constantBytes}};
-
-/// Kernels address buffers with signed 32-bit integers.
-constexpr int64_t kLargestLimit = int64_t{1} << 31;
 } // namespace
 
 static Error changeFeature(std::set<StringRef> &features, StringRef suffix) {
@@ -93,11 +102,31 @@ static Error changeLimit(Limits &limits, StringRef suffix) {
   return Error::success();
 }
 
+/// Takes the suffix that names an architecture off `suffixes`.
+static Expected<const Architecture *> takeArchitecture(const Preset &preset,
+                                                       StringRef &suffixes) {
+  if (!preset.architecture.empty())
+    return findArchitecture(preset.architecture);
+  if (!suffixes.starts_with(":sm"))
+    return detectArchitecture();
+  StringRef name = suffixes.drop_front().split(':').first;
+  suffixes = suffixes.drop_front(1 + name.size());
+  return findArchitecture(name);
+}
+
 static Expected<GPUAttr>
 applySuffixes(MLIRContext *context, const Preset &preset, StringRef suffixes) {
   auto initial = llvm::split(preset.features, ',');
   std::set<StringRef> features(initial.begin(), initial.end());
   Limits limits = preset.limits;
+  const Architecture *architecture = nullptr;
+  if (preset.api == "cuda") {
+    if (suffixes.contains(":+") || suffixes.contains(":-"))
+      return createStringError("a CUDA device has its architecture's features");
+    if (Error error = takeArchitecture(preset, suffixes).moveInto(architecture))
+      return error;
+    limits.sharedBytes = architecture->sharedKiB * kKiB;
+  }
   for (StringRef suffix : llvm::drop_begin(llvm::split(suffixes, ':')))
     if (Error error = suffix.starts_with("+") || suffix.starts_with("-")
                           ? changeFeature(features, suffix)
@@ -117,6 +146,8 @@ applySuffixes(MLIRContext *context, const Preset &preset, StringRef suffixes) {
     return createStringError("OpenCL C 1.2 has neither f16 nor subgroups");
   auto ordered = llvm::filter_to_vector(
       kFeatures, [&](StringRef name) { return features.contains(name); });
+  if (architecture)
+    ordered.push_back(architecture->name);
   return GPUAttr::get(context, preset.api, llvm::join(ordered, ","),
                       limits.threads, limits.sharedBytes, limits.buffers,
                       limits.bufferBytes, limits.constantBytes);

@@ -2,6 +2,7 @@
 
 #include "LLMDialect/Numerics/InlineMath.h"
 #include "LLMDialect/Numerics/MathPatterns.h"
+#include "LLMDialect/Target/DeviceCode.h"
 #include "LLMDialect/Target/Passes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -23,10 +24,9 @@ static bool isMath(Operation *op) {
   return isa_and_present<math::MathDialect>(op->getDialect());
 }
 
-static bool isApproximateExp(Operation *op) {
-  auto exp = dyn_cast<math::ExpOp>(op);
-  return exp &&
-         bitEnumContainsAll(exp.getFastmath(), arith::FastMathFlags::afn);
+static bool isApproximateExp(Operation *op, bool isForCUDA) {
+  return (isa<math::ExpOp>(op) || (isForCUDA && isa<math::Exp2Op>(op))) &&
+         isApproximate(op);
 }
 
 /// Softmax counts on exp(-inf) = 0, which Vulkan does not promise.
@@ -95,11 +95,11 @@ static void computeOnWords(Operation *op) {
 }
 
 /// Rewrites only the ops that may need it, as the rest of a program is large.
-static LogicalResult apply(Operation *module,
+static LogicalResult apply(Operation *module, bool isForCUDA,
                            const FrozenRewritePatternSet &patterns) {
   SmallVector<Operation *> ops;
   module->walk([&](Operation *op) {
-    if ((isMath(op) && !isApproximateExp(op)) ||
+    if ((isMath(op) && !isApproximateExp(op, isForCUDA)) ||
         isa<arith::CeilDivSIOp, arith::CeilDivUIOp, arith::FloorDivSIOp>(op))
       ops.push_back(op);
   });
@@ -125,17 +125,20 @@ struct ExpandGPUMath : llm::impl::ExpandGPUMathPassBase<ExpandGPUMath> {
   }
 
   LogicalResult expandIn(gpu::GPUModuleOp module) const {
-    module.walk([](Operation *op) {
+    TargetAttr target = LLMDialect::TargetAttrHelper(module.getContext())
+                            .getAttr(module->getParentOp());
+    bool isForCUDA = target && isCUDA(target.getGpu());
+    module.walk([&](Operation *op) {
       if (isMath(op))
         widen(op, Float32Type::get(op->getContext()));
       if (computesOnBooleans(op))
         computeOnWords(op);
-      if (isApproximateExp(op))
+      if (!isForCUDA && isApproximateExp(op, isForCUDA))
         flushUnderflow(op);
     });
     // Constant powers become products before the general formula sees them.
-    return success(succeeded(apply(module, simplifications)) &&
-                   succeeded(apply(module, expansions)));
+    return success(succeeded(apply(module, isForCUDA, simplifications)) &&
+                   succeeded(apply(module, isForCUDA, expansions)));
   }
 
   void runOnOperation() override {

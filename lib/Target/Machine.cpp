@@ -2,15 +2,13 @@
 
 #include "LLMDialect/Target/Machine.h"
 
+#include "LLMDialect/Target/Backend.h"
 #include "LLMDialect/Target/Platform.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
-#include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/AArch64TargetParser.h"
-
-#include <mutex>
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -55,14 +53,7 @@ struct Backend {
 } // namespace
 
 Expected<Backend> Backend::get(StringRef name) {
-  static std::once_flag initialized;
-  std::call_once(initialized, [] {
-    llvm::InitializeAllTargets();
-    llvm::InitializeAllTargetMCs();
-    llvm::InitializeAllAsmPrinters();
-    llvm::InitializeAllAsmParsers();
-  });
-
+  initializeBackends();
   Triple triple = getCanonicalTriple(name);
   if (triple.getArch() == Triple::UnknownArch)
     return createStringError("unknown target '" + name + "'; expected " +

@@ -2,6 +2,7 @@
 
 #include "LLMDialect/Target/Programs.h"
 
+#include "LLMDialect/Target/DeviceCode.h"
 #include "mlir/IR/Threading.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
@@ -89,4 +90,19 @@ LogicalResult llm::checkLimit(gpu::GPUModuleOp source, TargetAttr target,
   return emitError(source.getLoc(), "program '")
          << source.getName() << "' needs " << needed << " " << what
          << ", but device '" << target.getDevice() << "' has " << limit;
+}
+
+LogicalResult llm::checkLimits(gpu::GPUModuleOp source, TargetAttr target,
+                               ProgramAttr program, int64_t sharedBytes,
+                               StringRef constants) {
+  auto check = [&](int64_t needed, int64_t limit, StringRef what) {
+    return succeeded(checkLimit(source, target, needed, limit, what));
+  };
+  GPUAttr gpu = target.getGpu();
+  return success(check(program.getThreads(), gpu.getMaxThreads(), "threads") &&
+                 check(sharedBytes, gpu.getMaxSharedBytes(),
+                       "bytes of workgroup memory") &&
+                 check(getConstantBytes(gpu, program),
+                       gpu.getMaxConstantBytes(),
+                       ("bytes of " + constants).str()));
 }

@@ -12,6 +12,8 @@ PIPELINES = {
     "vulkan": "llm-lower-to-spirv",
     "metal": "llm-lower-to-spirv",
     "opencl": "llm-lower-to-opencl",
+    "cuda": "llm-lower-to-nvvm",
+    "nvidia/nvidia-h100": "llm-lower-to-nvvm",
 }
 KV_DTYPES = ["f16", "f32"]
 
@@ -37,7 +39,7 @@ class Options:
         # MLIR splits pass options at spaces, and gives quotes and braces a meaning.
         for name in ("target", "cpu", "device", "activations"):
             value = getattr(self, name)
-            if value is not None and not re.fullmatch(r"[\w.+:=-]+", value, re.ASCII):
+            if value is not None and not re.fullmatch(r"[\w.+:=/-]+", value, re.ASCII):
                 raise Error(f"--{name} {value!r} is not a valid name")
         if self.device != self.device_kind:
             native.run("llm-opt", _pipeline([_pass("llm-detect-target", device=self.device)]))

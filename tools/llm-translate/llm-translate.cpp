@@ -29,6 +29,7 @@ enum class Action {
   EmitSPIRV,
   EmitMSL,
   EmitOpenCL,
+  EmitPTX,
   DescribeHost
 };
 } // namespace
@@ -51,6 +52,8 @@ static cl::opt<Action> action(
                    "Write each GPU program as Metal source, into a folder"),
         clEnumValN(Action::EmitOpenCL, "emit-opencl",
                    "Write each GPU program as OpenCL C, into a folder"),
+        clEnumValN(Action::EmitPTX, "emit-ptx",
+                   "Write each GPU program as PTX, into a folder"),
         clEnumValN(Action::DescribeHost, "describe-host",
                    "Print this machine and the options' values as JSON")));
 static cl::opt<std::string> input(cl::Positional, cl::desc("<input>"),
@@ -114,6 +117,8 @@ static Error emit(MLIRContext &context, llvm::SourceMgr &sources) {
     return emitPrograms(*module, DeviceLanguage::Metal, output);
   if (action == Action::EmitOpenCL)
     return emitPrograms(*module, DeviceLanguage::OpenCL, output);
+  if (action == Action::EmitPTX)
+    return emitPrograms(*module, DeviceLanguage::PTX, output);
   if (action != Action::EmitBundle)
     return writeFile(output, [&](raw_ostream &stream) {
       return (action == Action::EmitLLVM ? emitLLVM : emitObject)(*module,

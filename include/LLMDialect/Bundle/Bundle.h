@@ -19,7 +19,7 @@ llvm::Error emitLLVM(ModuleOp module, raw_ostream &stream);
 /// Writes a position-independent object file for the module's target.
 llvm::Error emitObject(ModuleOp module, raw_ostream &stream);
 
-enum class DeviceLanguage { SPIRV, Metal, OpenCL };
+enum class DeviceLanguage { SPIRV, Metal, OpenCL, PTX };
 
 /// Writes a file for each device module into `folder`, or prints their content
 /// if that is "-".

@@ -51,6 +51,9 @@ void expandUnary(RewritePatternSet &patterns,
 /// 64-bit types.
 void populateMathFunctionPatterns(RewritePatternSet &patterns, bool hasF64);
 
+/// Whether `op` has the flag that allows a device's faster function.
+bool isApproximate(Operation *op);
+
 /// Makes `op` compute on `wide`, which is f32 or i32, in place of each narrower
 /// type of that kind, and rounds or wraps its results.
 void widen(Operation *op, Type wide, bool isSigned = false);

@@ -14,6 +14,10 @@ namespace mlir::llm {
 /// `llm.target` is compiled for this process's machine.
 void buildLowerToCPUPipeline(OpPassManager &pm);
 
+/// Adds `llm-lower-to-nvvm`, which ends in a module of NVVM for each program
+/// and the host's code in the LLVM dialect. The default device is `cuda`.
+void buildLowerToNVVMPipeline(OpPassManager &pm);
+
 /// Adds `llm-lower-to-spirv`, which ends in a `spirv.module` for each program
 /// and the host's code in the LLVM dialect. The default device is `vulkan`.
 void buildLowerToSPIRVPipeline(OpPassManager &pm);

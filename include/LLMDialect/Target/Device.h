@@ -13,7 +13,7 @@ SmallVector<StringRef> getDeviceNames();
 
 /// The GPU that the option `device=` of `llm-detect-target` describes, or null
 /// for `cpu`. A GPU's name may be followed by `:+FEATURE`, `:-FEATURE` and
-/// `:LIMIT=NUMBER`.
+/// `:LIMIT=NUMBER`, and `cuda` by `:sm_NN`; without that it asks the driver.
 llvm::Expected<GPUAttr> resolveDevice(MLIRContext *context, StringRef device);
 
 } // namespace mlir::llm

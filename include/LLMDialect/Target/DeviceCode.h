@@ -28,13 +28,20 @@ inline int64_t getConstantWords(ProgramAttr program) {
 }
 
 inline bool isOpenCL(GPUAttr gpu) { return gpu && gpu.getApi() == "opencl"; }
+inline bool isCUDA(GPUAttr gpu) { return gpu && gpu.getApi() == "cuda"; }
 
-/// The size of the push constants, or of an OpenCL kernel's arguments, where a
+/// Whether instructions convert f8E4M3FN and f8E5M2.
+inline bool hasNativeFP8(GPUAttr gpu) {
+  return isCUDA(gpu) && gpu.getComputeCapability() >= 89;
+}
+
+/// The size of the push constants, or of a kernel's arguments. On OpenCL a
 /// pointer and its offset are padded to 16 bytes.
 inline int64_t getConstantBytes(GPUAttr gpu, ProgramAttr program) {
-  return isOpenCL(gpu)
-             ? 16 * program.getWrites().size() + 4 * program.getScalars()
-             : 4 * getConstantWords(program);
+  if (!isOpenCL(gpu) && !isCUDA(gpu))
+    return 4 * getConstantWords(program);
+  return (isCUDA(gpu) ? 8 : 16) * program.getWrites().size() +
+         4 * program.getScalars();
 }
 
 /// Serializes a `spirv.module` of `llm-convert-gpu-to-spirv`, and validates it
@@ -52,6 +59,21 @@ inline constexpr StringLiteral kOpenCLEntryPoint = "run";
 
 /// Prints a module of `llm-convert-gpu-to-opencl` as OpenCL C.
 llvm::Expected<DeviceCode> emitOpenCL(Operation *module);
+
+inline constexpr StringLiteral kPTXEntryPoint = "run";
+
+/// Must come before `emitPTX`, which may then run on any thread.
+void preparePTX(MLIRContext &context);
+
+/// Optimizes a module of `llm-convert-gpu-to-nvvm` and prints it as PTX.
+llvm::Expected<DeviceCode> emitPTX(Operation *module, GPUAttr gpu);
+
+/// The path of `ptxas`, or nothing.
+std::string findAssembler();
+
+/// Runs `assembler` to write `cubinFile`, and gives its content.
+llvm::Expected<std::string> assemblePTX(StringRef assembler, StringRef ptxFile,
+                                        StringRef cubinFile, GPUAttr gpu);
 
 } // namespace mlir::llm
 

@@ -98,8 +98,8 @@ def ExpandGPUMathPass : Pass<"llm-expand-gpu-math", "::mlir::ModuleOp"> {
     Works inside each `gpu.module`. Math on narrow floats is done in f32, and
     functions become the formulas that CPU code uses, on 32-bit types only.
     `absf`, `absi`, `ceil`, `copysign`, `floor`, `rsqrt`, `sqrt`
-    and `isnan` are left to the device, as is a `math.exp` with the `afn` flag.
-    Arithmetic on `i1` is done in `i32`.
+    and `isnan` are left to the device, as is a `math.exp` with the `afn` flag,
+    and on CUDA such a `math.exp2`. Arithmetic on `i1` is done in `i32`.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect",
@@ -130,6 +130,41 @@ def ConvertGPUToOpenCLPass
   }];
   let dependentDialects = ["::mlir::emitc::EmitCDialect",
                            "::mlir::math::MathDialect"];
+}
+
+def UseNativeFP8Pass : Pass<"llm-use-native-fp8", "::mlir::ModuleOp"> {
+  let summary = "Convert to and from FP8 with the GPU's instructions";
+  let description = [{
+    On CUDA from sm_89 on, each `arith.extf` from and `arith.truncf` to
+    `f8E4M3FN` or `f8E5M2` in a `gpu.module` becomes `cvt`, two lanes at a
+    time. Numbers get the bits that `llm-legalize-dtypes` would give them, so a
+    cast still overflows where the instruction saturates.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::LLVM::LLVMDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::vector::VectorDialect"];
+}
+
+def ConvertGPUToNVVMPass : Pass<"llm-convert-gpu-to-nvvm", "::mlir::ModuleOp"> {
+  let summary = "Convert programs to NVVM, against the runtime's interface";
+  let description = [{
+    Each `gpu.module` with an `llm.program` becomes a builtin module with one
+    kernel in the LLVM and NVVM dialects, whose arguments are those of
+    docs/bundle.md. Its body may hold `nvgpu`, `nvvm` and `llvm` ops, and its
+    `nvvm` attributes are kept. Workgroup attributions are packed into dynamic
+    shared memory, each at a multiple of 128 bytes or of its `llvm.align`. From
+    sm_90 on, a kernel without an `nvvm.griddepcontrol` starts by releasing the
+    next kernel and waiting for the previous one. A program that needs more
+    than the target's GPU has is an error.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::LLVM::LLVMDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::NVVM::NVVMDialect",
+                           "::mlir::ub::UBDialect",
+                           "::mlir::vector::VectorDialect"];
 }
 
 #endif // LLMDIALECT_TARGET_PASSES_TD

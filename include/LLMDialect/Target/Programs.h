@@ -21,6 +21,12 @@ LogicalResult convertPrograms(ModuleOp module, ProgramConversion convert);
 LogicalResult checkLimit(gpu::GPUModuleOp source, TargetAttr target,
                          int64_t needed, int64_t limit, StringRef what);
 
+/// Checks the threads, the workgroup memory and what the device calls its
+/// `constants`.
+LogicalResult checkLimits(gpu::GPUModuleOp source, TargetAttr target,
+                          ProgramAttr program, int64_t sharedBytes,
+                          StringRef constants);
+
 } // namespace mlir::llm
 
 #endif // LLMDIALECT_TARGET_PROGRAMS_H

@@ -226,19 +226,6 @@ static LogicalResult convertBody(emitc::FuncOp function, bool sharesBuffers) {
   return success();
 }
 
-static LogicalResult checkLimits(gpu::GPUModuleOp source, ModuleOp module,
-                                 ProgramAttr program, TargetAttr target) {
-  auto fits = [&](int64_t needed, int64_t limit, StringRef what) {
-    return succeeded(checkLimit(source, target, needed, limit, what));
-  };
-  GPUAttr gpu = target.getGpu();
-  return success(fits(program.getThreads(), gpu.getMaxThreads(), "threads") &&
-                 fits(getLocalBytes(module), gpu.getMaxSharedBytes(),
-                      "bytes of workgroup memory") &&
-                 fits(getConstantBytes(gpu, program), gpu.getMaxConstantBytes(),
-                      "bytes of arguments"));
-}
-
 static OwningOpRef<ModuleOp> convertProgram(gpu::GPUModuleOp source,
                                             gpu::GPUFuncOp kernel,
                                             ProgramAttr program,
@@ -255,7 +242,8 @@ static OwningOpRef<ModuleOp> convertProgram(gpu::GPUModuleOp source,
   bool shares = sharesBuffers(kernel, program);
   emitc::FuncOp function = createFunction(b, kernel, program);
   contract(function);
-  if (failed(checkLimits(source, *module, program, target)) ||
+  if (failed(checkLimits(source, target, program, getLocalBytes(*module),
+                         "arguments")) ||
       failed(convertBody(function, shares)))
     return nullptr;
   return module;

@@ -33,20 +33,6 @@ static LogicalResult checkMemories(gpu::GPUFuncOp kernel) {
   return success();
 }
 
-static LogicalResult checkLimits(gpu::GPUModuleOp source,
-                                 spirv::ModuleOp module, ProgramAttr program,
-                                 TargetAttr target) {
-  auto check = [&](int64_t needed, int64_t limit, StringRef what) {
-    return succeeded(checkLimit(source, target, needed, limit, what));
-  };
-  GPUAttr gpu = target.getGpu();
-  return success(check(program.getThreads(), gpu.getMaxThreads(), "threads") &&
-                 check(getSharedBytes(module), gpu.getMaxSharedBytes(),
-                       "bytes of workgroup memory") &&
-                 check(getConstantBytes(gpu, program),
-                       gpu.getMaxConstantBytes(), "bytes of push constants"));
-}
-
 /// Upstream's patterns offer such ops beside Vulkan's.
 static bool isOnlyForOpenCL(Operation *op) {
   auto query = dyn_cast<spirv::QueryCapabilityInterface>(op);
@@ -130,7 +116,8 @@ static OwningOpRef<spirv::ModuleOp> convertProgram(gpu::GPUModuleOp source,
     return nullptr;
   widenStoredConstants(interface.getFunction());
   interface.finish();
-  if (failed(checkLimits(source, *module, program, target)) ||
+  if (failed(checkLimits(source, target, program, getSharedBytes(*module),
+                         "push constants")) ||
       failed(declareCapabilities(*module, target)))
     return nullptr;
   return module;
@@ -143,7 +130,8 @@ struct ConvertGPUToSPIRV
     FailureOr<TargetAttr> target = getTarget(getOperation());
     if (failed(target))
       return signalPassFailure();
-    if (!target->getGpu() || isOpenCL(target->getGpu())) {
+    if (!target->getGpu() || isOpenCL(target->getGpu()) ||
+        isCUDA(target->getGpu())) {
       emitError(getOperation().getLoc(), "device '")
           << target->getDevice() << "' does not run SPIR-V";
       return signalPassFailure();

@@ -66,7 +66,10 @@ struct LegalizeDtypesPass
     root.walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (isa<gpu::LaunchFuncOp, gpu::LaunchOp>(op))
         launch = op;
-      if (isa<gpu::GPUModuleOp>(op) || (isa<ModuleOp>(op) && !onlyGPUModules))
+      // A builtin module with a program is a device's finished code.
+      if (isa<gpu::GPUModuleOp>(op) ||
+          (isa<ModuleOp>(op) && !onlyGPUModules &&
+           !op->hasAttr(LLMDialect::ProgramAttrHelper::getNameStr())))
         modules.push_back(op);
     });
 

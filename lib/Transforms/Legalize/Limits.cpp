@@ -80,9 +80,11 @@ Limits Limits::forGPU(TargetAttr target, bool hasMatrices) {
     removeFloat(limits, type);
 
   // A device may round to f16 towards zero, which matrix operands tolerate.
-  if (!hasMatrices && gpu.hasFeature("f16"))
+  // PTX rounds properly.
+  bool truncates = hasMatrices || gpu.getApi() == "cuda";
+  if (!truncates && gpu.hasFeature("f16"))
     limits.noTruncation.insert(b.getF16Type());
-  else if (!hasMatrices)
+  else if (!truncates)
     removeFloat(limits, b.getF16Type());
 
   for (unsigned width = 2; width <= 64; ++width)

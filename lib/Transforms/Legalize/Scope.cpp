@@ -89,7 +89,7 @@ bool legalize::isControlFlow(Operation *op) {
   return isInDialects(op, {"func", "scf"}) ||
          isa<affine::AffineForOp, affine::AffineIfOp, arith::SelectOp,
              gpu::GPUFuncOp, gpu::LaunchFuncOp, gpu::LaunchOp,
-             memref::AllocaScopeOp, DispatchOp, LaunchOp,
+             memref::AllocaScopeOp, AddressOp, DispatchOp, LaunchOp,
              UnrealizedConversionCastOp>(op);
 }
 
@@ -109,7 +109,7 @@ bool legalize::isForeign(Operation *op) {
     return !isa<linalg::LinalgOp, linalg::PackOp, linalg::UnPackOp>(op);
   if (isa<affine::AffineParallelOp>(op))
     return true;
-  return !isa<DispatchOp, LaunchOp>(op) &&
+  return !isa<AddressOp, DispatchOp, LaunchOp>(op) &&
          !isInDialects(op, {"affine", "arith", "bufferization", "builtin", "cf",
                             "func", "gpu", "math", "memref", "scf", "tensor",
                             "ub", "vector"});
