@@ -175,6 +175,42 @@ def test_wgmma(tmp_path, rng, name, a_layout, b_layout):
     np.testing.assert_array_equal(result, 2 * product)
 
 
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize(("width", "mode"), [(32, 3), (64, 2), (128, 1)])
+def test_swizzled_wgmma(tmp_path, rng, width, mode, transposed):
+    a, b, product = draw_factors(rng, "f16", 64, 16)
+    rows = np.zeros((16, width // 16, 8), np.float16)
+    for row, pieces in enumerate((b.T if transposed else b).reshape(16, 2, 8)):
+        rows[row, np.arange(2) ^ (row * width // 128 % (width // 16))] = pieces
+    size = 2048 + rows.nbytes
+    body = f"""{load_in_bulk(size)} {LOAD_A}
+      add.u32 %r0, %s, 2048; shr.u32 %r0, %r0, 4;
+      mov.b64 %d0, {{%r0, {mode << 30 | 8 * width // 16}}};
+      wgmma.fence.sync.aligned;
+      wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16
+          {list_registers(10, 8)}, {list_registers(4, 4)}, %d0, 0, 1, -1, {transposed};
+      wgmma.commit_group.sync.aligned;
+      wgmma.wait_group.sync.aligned 0;
+      {store_sums(10, 16)}"""
+    factors = np.concatenate([a.ravel(), rows.ravel()])
+    sums = np.zeros((64, 16), np.float32)
+    _, result = ptx.run(tmp_path, body, factors, sums, threads=128, shared=size + 8)
+    np.testing.assert_array_equal(result, -product)
+
+
+def test_stmatrix_and_movmatrix(tmp_path):
+    body = """
+      mad.wide.u32 %a0, %t, 4, %a0; ld.global.b32 %r0, [%a0];
+      movmatrix.sync.aligned.m8n8.trans.b16 %r1, %r0;
+      xor.b32 %r2, %t, 7; mad.lo.u32 %r2, %r2, 16, %s;
+      stmatrix.sync.aligned.m8n8.x1.shared.b16 [%r2], {%r1};
+      bar.warp.sync -1;
+      mad.lo.u32 %r2, %t, 4, %s; ld.shared.b32 %r0, [%r2]; st.global.b32 [%a0], %r0;"""
+    matrix = np.arange(64, dtype=np.uint16).reshape(8, 8)
+    [result] = ptx.run(tmp_path, body, matrix, shared=128)
+    np.testing.assert_array_equal(result, matrix.T[::-1])
+
+
 START_WGMMA = f"""{describe("%d0", 0, 8)}
   wgmma.fence.sync.aligned;
   wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16
