@@ -82,6 +82,7 @@ def test_bits(tmp_path, rng):
     octets = both.view(np.uint8).reshape(-1, 8)
     signs = (octets[:, 1] >> 7) * np.uint8(255)
     permuted = np.stack([octets[:, 6], signs, octets[:, 0], octets[:, 7]], axis=1)
+    least = np.minimum(a.view(np.int16), b.view(np.int16))
     products = a.view(np.int8).astype(np.int32) * b.view(np.uint8)
     cases = {
         "lop3.b32 {d}, {0}, {1}, {2}, 0xea": a & b | c,
@@ -90,7 +91,9 @@ def test_bits(tmp_path, rng):
         "shf.r.clamp.b32 {d}, {0}, {1}, {2}": (both >> np.minimum(c, 32)).astype(np.uint32),
         "bfi.b32 {d}, {0}, {1}, 8, 4": b & 0xFFFFF0FF | (a & 15) << 8,
         "add.s16x2 {d}, {0}, {1}": (a.view(np.uint16) + b.view(np.uint16)).view(np.uint32),
-        "min.s16x2 {d}, {0}, {1}": np.minimum(a.view(np.int16), b.view(np.int16)).view(np.uint32),
+        "min.s16x2 {d}, {0}, {1}": least.view(np.uint32),
+        "min.relu.s16x2 {d}, {0}, {1}": least.clip(0).view(np.uint32),
+        "max.relu.s32 {d}, {0}, {1}": np.maximum(a.view(np.int32), b.view(np.int32)).clip(0),
         "and.b32 {d}, {0}, 1; both: .branchtargets even, odd; brx.idx {d}, both;"
         "even: mov.b32 {d}, {1}; odd: not.b32 {d}, {d}": ~np.where(a & 1, 1, b),
         "popc.b32 {d}, {0}": np.bitwise_count(a).astype(np.uint32),

@@ -231,6 +231,33 @@ Operation decodeOfWidth(Decoder &d, bool isSigned) {
   return sizeof(T) == sizeof(Word) ? decodeBits<Word>(d) : nullptr;
 }
 
+/// Follows a min or a max by its .relu.
+Operation rectify(Decoder &d, Operation operation, Type type) {
+  d.require(90, 80);
+  Register result = d.getRegister(0);
+  Operation clamp = type.elements == 2
+                        ? lanewise(result, {result},
+                                   [](uint32_t a) {
+                                     return a & ~((a >> 15 & 0x10001) * 0xffff);
+                                   })
+                        : lanewise(result, {result},
+                                   [](int32_t a) { return std::max(a, 0); });
+  return [=](Warp &warp) {
+    operation(warp);
+    return clamp(warp);
+  };
+}
+
+Operation decodeOfType(Decoder &d, Type type) {
+  if (type.elements == 2)
+    return type.isSigned() ? decodePairs<int16_t>(d) : decodePairs<uint16_t>(d);
+  if (type.bits == 64)
+    return decodeOfWidth<uint64_t>(d, type.isSigned());
+  if (type.bits == 16)
+    return decodeOfWidth<uint16_t>(d, type.isSigned());
+  return decodeOfWidth<uint32_t>(d, type.isSigned());
+}
+
 } // namespace
 
 Operation fakecuda::decodeInteger(Decoder &decoder) {
@@ -247,12 +274,8 @@ Operation fakecuda::decodeInteger(Decoder &decoder) {
                     [](uint32_t a, uint32_t b, uint32_t c, uint32_t table) {
                       return lookUpBits(a, b, c, table);
                     });
-  if (type->elements == 2)
-    return type->isSigned() ? decodePairs<int16_t>(decoder)
-                            : decodePairs<uint16_t>(decoder);
-  if (type->bits == 64)
-    return decodeOfWidth<uint64_t>(decoder, type->isSigned());
-  if (type->bits == 16)
-    return decodeOfWidth<uint16_t>(decoder, type->isSigned());
-  return decodeOfWidth<uint32_t>(decoder, type->isSigned());
+  Operation operation = decodeOfType(decoder, *type);
+  if ((decoder.name == "min" || decoder.name == "max") && decoder.take("relu"))
+    return rectify(decoder, operation, *type);
+  return operation;
 }
