@@ -75,7 +75,8 @@ def attention_source(sizes: Sizes) -> str:
 
 
 def compile_source(source: str, bundle: Path, options: Options) -> None:
-    lowered = native.run("llm-opt", *options.passes(), stdin=source)
+    pipeline = f"--pass-pipeline=builtin.module({','.join(options.passes())})"
+    lowered = native.run("llm-opt", pipeline, stdin=source)
     emit = ["--emit-bundle", "-", "--no-weights", "-o", str(bundle.absolute())]
     native.run("llm-translate", *emit, stdin=lowered)
 

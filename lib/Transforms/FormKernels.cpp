@@ -196,6 +196,18 @@ static Group groupMatmuls(QuantizedMatmulOp root) {
   return group;
 }
 
+/// Adds the nearest earlier rope at the same positions, usually the query's.
+/// On a GPU, a program of its own would take longer to start than to run.
+static void addQueryRope(Group &group, KVAppendOp append) {
+  for (Operation *op = append; op && !isa<DispatchOp>(op);
+       op = op->getPrevNode()) {
+    auto rope = dyn_cast<RopeOp>(op);
+    if (rope && rope.getPositions() == append.getPositions() &&
+        group.tryAdd(rope))
+      return;
+  }
+}
+
 /// A new tensor for a member's result, sized from outside the group.
 static Value createDestination(ImplicitLocOpBuilder &b, const Group &group,
                                Value result) {
@@ -351,6 +363,8 @@ struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
       Group group(op);
       if (isRowOp(op))
         addProducers(group, {op});
+      if (auto append = dyn_cast<KVAppendOp>(op); append && hasGPU)
+        addQueryRope(group, append);
       outline(group);
     }
   }

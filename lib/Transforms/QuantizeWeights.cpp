@@ -178,6 +178,7 @@ struct QuantizeWeights : llm::impl::QuantizeWeightsPassBase<QuantizeWeights> {
   /// Whether the scheme is that of a checkpoint, whose values stay as they are.
   bool keepsValues = false;
   Activations precision = Activations::F32;
+  bool roundsToF16 = false;
   /// Null unless `kv-dtype` is given.
   Type cacheType;
   DenseSet<Operation *> heads;
@@ -233,11 +234,18 @@ LogicalResult QuantizeWeights::parseOptions() {
   bool hasGPU = target && target.getGpu();
   precision = weightScheme.isInteger() && !hasGPU ? Activations::Int8
                                                   : Activations::F32;
-  if (!activations.empty()) {
+  // Tensor cores take f16, whose precision is far beyond that of the weights.
+  roundsToF16 = activations.empty()
+                    ? hasGPU && target.getGpu().getApi() == "cuda" &&
+                          !weightScheme.getElementType().isF32()
+                    : activations == "f16";
+  if (roundsToF16) {
+    precision = Activations::F32;
+  } else if (!activations.empty()) {
     std::optional<Activations> named = symbolizeActivations(activations);
     if (!named)
       return emitError(loc) << "unknown activations '" << activations
-                            << "'; expected f32 or int8";
+                            << "'; expected f32, f16 or int8";
     if (*named == Activations::Int8 && !weightScheme.isInteger())
       return emitError(loc) << "int8 activations need an integer scheme, but '"
                             << schemeName << "' keeps weights as floats";
@@ -270,7 +278,8 @@ void QuantizeWeights::updateModel(func::FuncOp function) {
                      model.getCheckpoint(), model.getVocabSize(),
                      model.getMaxSeqLen(), model.getPageSize(),
                      model.getEndTokens(), builder.getStringAttr(schemeName),
-                     builder.getStringAttr(stringifyActivations(precision)),
+                     builder.getStringAttr(
+                         roundsToF16 ? "f16" : stringifyActivations(precision)),
                      model.getRecurrent(), model.getShortContext()));
 }
 
@@ -319,6 +328,11 @@ void QuantizeWeights::runOnOperation() {
   IRRewriter rewriter(&getContext());
   for (Operation *op : ops)
     rewrite(op, rewriter);
+  module.walk([&](Operation *op) {
+    if (roundsToF16 && isa<QuantizedMatmulOp, AttentionOp>(op))
+      LLMDialect::ProductTypeAttrHelper(&getContext())
+          .setAttr(op, TypeAttr::get(rewriter.getF16Type()));
+  });
   for (auto function : module.getOps<func::FuncOp>())
     (void)runRegionDCE(rewriter, function->getRegions());
 }

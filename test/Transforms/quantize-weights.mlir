@@ -6,7 +6,7 @@
 // RUN: not llm-opt %s --llm-quantize-weights=scheme=q5 2>&1 | FileCheck %s --check-prefix=SCHEME
 // SCHEME: unknown quantization scheme 'q5'; the schemes are {{.*}}q8_0
 // RUN: not llm-opt %s --llm-quantize-weights=activations=int4 2>&1 | FileCheck %s --check-prefix=ACTIVATIONS
-// ACTIVATIONS: unknown activations 'int4'; expected f32 or int8
+// ACTIVATIONS: unknown activations 'int4'; expected f32, f16 or int8
 // RUN: not llm-opt %s --llm-quantize-weights='scheme=q0f16 activations=int8' 2>&1 | FileCheck %s --check-prefix=MIX
 // MIX: int8 activations need an integer scheme, but 'q0f16' keeps weights as floats
 // RUN: not llm-opt %s --llm-quantize-weights=kv-dtype=int8 2>&1 | FileCheck %s --check-prefix=KV

@@ -266,7 +266,16 @@ void AttentionProgram::addValues(Expr block, Expr end, Exprs &state) {
       });
 }
 
-static void launchMerge(Host host, AttentionOp op, const View &partsView) {
+View llm::allocateParts(KernelBuilder &b, AttentionOp op, Expr count) {
+  View result = b.getView(op);
+  return allocateTemporary(
+      b, b.getF32Type(),
+      {result.sizes[0], result.sizes[1], count, result.sizes[2] + 2});
+}
+
+void llm::launchMerge(Host host, AttentionOp op, const View &partsView) {
+  // The loads of a batch of parts are under way together.
+  int64_t batch = host.gpu.getApi() == "cuda" ? kMaxSplits : 1;
   int64_t size = op.getType().getDimSize(2);
   Launch launch(host, "attention_merge");
   size_t buffer = launch.add(partsView, Extent::Rows, false);
@@ -276,21 +285,34 @@ static void launchMerge(Host host, AttentionOp op, const View &partsView) {
       [&](ProgramBuilder &p, Expr token, Expr item) {
         Expr head = item / size, element = item % size,
              count = p.import(partsView.sizes[2]);
-        auto load = [&](Expr part, Expr::Operand i) {
-          return p.getBuffer(buffer).at({token, head, part, p.index(i)}).load();
+        auto addBatch = [&](Expr first, const Exprs &state) -> Exprs {
+          auto load = [&](int64_t part, Expr::Operand i) {
+            Expr existing = minimum(first + part, count - 1);
+            return p.getBuffer(buffer)
+                .at({token, head, existing, p.index(i)})
+                .load();
+          };
+          Exprs maxima;
+          Expr max = state[0];
+          for (int64_t i = 0; i < batch; ++i) {
+            Expr own = load(i, size);
+            maxima.push_back(select(first + i < count, own, kHiddenScore));
+            max = maximum(own, max);
+          }
+          Expr correction = computeSoftmaxWeight(state[0], max);
+          Expr weighted = state[1] * correction, sum = state[2] * correction;
+          for (int64_t i = 0; i < batch; ++i) {
+            Expr weight = computeSoftmaxWeight(maxima[i], max);
+            weighted = multiplyAdd(weight, load(i, element), weighted);
+            sum = multiplyAdd(weight, load(i, size + 1), sum);
+          }
+          return {max, weighted, sum};
         };
-        Expr max = p.loop(0, count, 1, p.splat(kInitialMaxScore, kScalar),
-                          [&](Expr part, Exprs max) -> Exprs {
-                            return {maximum(load(part, size), max[0])};
-                          })[0];
-        Exprs sums = p.loop(
-            0, count, 1, Exprs(2, p.splat(0, kScalar)),
-            [&](Expr part, Exprs sums) -> Exprs {
-              Expr weight = computeSoftmaxWeight(load(part, size), max);
-              return {multiplyAdd(weight, load(part, element), sums[0]),
-                      multiplyAdd(weight, load(part, size + 1), sums[1])};
-            });
-        Expr value = finishSoftmax(sums[0], sums[1]);
+        Expr zero = p.splat(0, kScalar);
+        Exprs state =
+            p.loop(0, count, batch, {zero.like(kInitialMaxScore), zero, zero},
+                   addBatch);
+        Expr value = finishSoftmax(state[1], state[2]);
         p.getView(op).at({token, head, element}).store(value);
       });
 }
@@ -321,6 +343,8 @@ static void launchParts(Host host, AttentionOp op, int64_t rows, Expr splits,
 }
 
 void llm::launchAttention(Host host, AttentionOp op) {
+  if (succeeded(launchAttentionOnTensorCores(host, op)))
+    return;
   KernelBuilder &b = host.b;
   int64_t heads = op.getType().getDimSize(1), size = op.getType().getDimSize(2);
   int64_t rows = kMaxRows;
@@ -339,11 +363,7 @@ void llm::launchAttention(Host host, AttentionOp op) {
   // The cache is the first buffer of a launch, so it has a binding of its own.
   Launch probe(host, "");
   probe.read(op.getCache(), Extent::Table);
-  // For each part: the weighted sums, the maximum and the sum.
-  View parts = allocateTemporary(b, b.getF32Type(),
-                                 {tokens, b.index(heads),
-                                  probe.countTableWindows() * splits,
-                                  b.index(size + 2)});
+  View parts = allocateParts(b, op, probe.countTableWindows() * splits);
   b.branch(
       isSplit,
       [&] {

@@ -1,6 +1,18 @@
 llm_dialect_library(LLMToGPU
   Attention.cpp
   Chunks.cpp
+  CUDA/Attention.cpp
+  CUDA/FlashRows.cpp
+  CUDA/Inputs.cpp
+  CUDA/Instructions.cpp
+  CUDA/KeyBlocks.cpp
+  CUDA/Matmuls.cpp
+  CUDA/Ring.cpp
+  CUDA/StreamedMatmul.cpp
+  CUDA/TensorCores.cpp
+  CUDA/TiledMatmul.cpp
+  CUDA/WeightFragments.cpp
+  Epilogue.cpp
   LLMToGPU.cpp
   Launch.cpp
   Matmul.cpp
@@ -8,6 +20,7 @@ llm_dialect_library(LLMToGPU
   ProgramBuilder.cpp
   Quantize.cpp
   Recurrence.cpp
+  Rope.cpp
   Rows.cpp
   TileProduct.cpp
   LINK LLMSchedule)

@@ -5,8 +5,10 @@
 #include "Schedules.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/NVGPU/IR/NVGPUDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -41,12 +43,29 @@ static LogicalResult schedule(Host host, ArrayRef<Operation *> ops) {
              (ops.size() == 1 && isElementwise(last))) {
     auto append = dyn_cast<KVAppendOp>(last);
     Value sized = append ? Value(append.getPositions()) : last->getResult(0);
-    for (Operation *op : ops)
-      launchRowOp(host, op, host.b.getView(sized).sizes[0]);
+    launchRowOps(host, ops, host.b.getView(sized).sizes[0]);
   } else {
     return last->emitOpError("is in a kernel that has no schedule");
   }
   return success();
+}
+
+/// The arguments of kernels that some dispatch does not take straight from the
+/// arguments of a public function.
+static DenseSet<Value> findComputedInputs(ModuleOp module) {
+  DenseSet<Value> given, computed;
+  for (auto function : module.getOps<func::FuncOp>())
+    if (function.isPublic() && function.symbolKnownUseEmpty(module))
+      given.insert_range(function.getArguments());
+  SymbolTable symbols(module);
+  module.walk([&](DispatchOp dispatch) {
+    auto kernel = symbols.lookup<func::FuncOp>(dispatch.getCallee());
+    for (auto [operand, argument] :
+         llvm::zip(dispatch.getOperands(), kernel.getArguments()))
+      if (!given.contains(operand))
+        computed.insert(argument);
+  });
+  return computed;
 }
 
 namespace {
@@ -77,10 +96,11 @@ struct ConvertLLMToGPUPass
       programs =
           std::max(programs, static_cast<int64_t>(launch.getProgram()) + 1);
     });
-    return convertKernels(module,
-                          [&](KernelBuilder &b, ArrayRef<Operation *> ops) {
-                            return schedule({b, gpu, programs}, ops);
-                          });
+    DenseSet<Value> computedInputs = findComputedInputs(module);
+    return convertKernels(
+        module, [&](KernelBuilder &b, ArrayRef<Operation *> ops) {
+          return schedule({b, gpu, programs, computedInputs}, ops);
+        });
   }
 };
 } // namespace

@@ -78,7 +78,7 @@ Expr Launch::getWindowSize(Extent extent) {
   int64_t bindings = host.gpu.getMaxBuffers();
   int64_t unshared = count <= bindings ? count : bindings - 1;
   Expr size = host.b.index(INT32_MAX);
-  int64_t multiple = 1;
+  int64_t multiple = extent == Extent::Rows ? rowMultiple : 1;
   for (auto [i, buffer] : llvm::enumerate(buffers)) {
     if (buffer.extent != extent)
       continue;
@@ -138,11 +138,11 @@ void Launch::runThreads(Expr::Operand numRows, Expr::Operand numItems,
                         function_ref<void(ProgramBuilder &, Expr, Expr)> body) {
   Expr items = host.b.index(numItems);
   run(
-      numRows, [&](Expr rows, Expr) { return ceilDiv(rows * items, kThreads); },
+      numRows, [&](Expr rows, Expr) { return ceilDiv(rows * items, threads); },
       [&](ProgramBuilder &p) {
         Window window = p.getRows();
         Expr perRow = p.import(items);
-        Expr first = p.getGroup() * kThreads;
+        Expr first = p.getGroup() * threads;
         Expr item = first + p.getThread();
         p.branch(item < window.count * perRow, [&] {
           Expr row = window.first + item / perRow;
@@ -179,7 +179,8 @@ void Launch::buildPrograms(Body body) {
         gpu::GPUFuncOp::create(at, "main", b.getFunctionType(types, {}));
     function->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                       b.getUnitAttr());
-    function.setKnownBlockSize(ArrayRef<int32_t>{kThreads, 1, 1});
+    function.setKnownBlockSize(
+        ArrayRef<int32_t>{static_cast<int32_t>(threads), 1, 1});
     ProgramBuilder &p = *programs.emplace_back(
         std::make_unique<ProgramBuilder>(*this, function));
     build(p);
@@ -191,7 +192,7 @@ void Launch::buildPrograms(Body body) {
     p->function->getParentOp()->setAttr(
         LLMDialect::ProgramAttrHelper::getNameStr(),
         b.getAttr<ProgramAttr>(
-            host.programs, kThreads, b.getDenseBoolArrayAttr(writes),
+            host.programs, threads, b.getDenseBoolArrayAttr(writes),
             static_cast<int64_t>(scalars.size()), alternative.first));
   }
 }
@@ -203,7 +204,9 @@ void Launch::emitLaunch(Expr groups) {
     Pointer start = view.base;
     Expr count =
         view.sizes.empty() ? b.index(1) : view.sizes[0] * view.strides[0];
-    if (extent != Extent::Whole) {
+    if (extent == Extent::Address) {
+      count = minimum(count, 1);
+    } else if (extent != Extent::Whole) {
       Window window = extent == Extent::Rows ? rows : table;
       start = view.at(window.first);
       count = window.count * view.strides[0];

@@ -8,16 +8,27 @@
 
 namespace mlir::llm {
 
-/// The threads of every workgroup: what every device allows, and a whole number
-/// of subgroups on all of them.
+/// The usual threads of a workgroup: what every device allows, and a whole
+/// number of subgroups on all of them.
 constexpr int64_t kThreads = 128;
 
 /// Builds the host's side of a kernel.
 struct Host {
+  /// Whether no program computes this input of the kernel, in any call.
+  bool isSettled(Value input) const {
+    return isa<BlockArgument>(input) && !computedInputs.contains(input);
+  }
+  /// Whether the device has them, and `op` lets its operands be rounded.
+  bool usesTensorCores(Operation *op) const {
+    return gpu.getComputeCapability() >= 80 &&
+           op->hasAttr(LLMDialect::ProductTypeAttrHelper::getNameStr());
+  }
+
   KernelBuilder &b;
   GPUAttr gpu;
   /// The id of the module's next program.
   int64_t &programs;
+  const DenseSet<Value> &computedInputs;
 };
 
 /// A buffer may be larger than a device can bind, so a launch is repeated over
@@ -27,7 +38,9 @@ enum class Extent : uint8_t {
   /// The window of the axis that the work runs along, usually tokens.
   Rows,
   /// The window of a second axis: panels of weights, or pages.
-  Table
+  Table,
+  /// Any, through 64-bit addresses, on a device that has those.
+  Address
 };
 
 struct Window {
@@ -83,7 +96,8 @@ class Launch {
 public:
   using Body = function_ref<void(ProgramBuilder &)>;
 
-  Launch(Host host, StringRef name) : host(host), name(name) {}
+  Launch(Host host, StringRef name, int64_t threads = kThreads)
+      : host(host), name(name), threads(threads) {}
 
   /// Passes a buffer, and returns its number. Large buffers should come first,
   /// since the last ones may have to share a binding. If its last row is cut
@@ -99,6 +113,9 @@ public:
   /// Passes the operands and the results of an elementwise op that are in
   /// memory. Its first loop runs along the rows.
   void addOperands(linalg::GenericOp op);
+
+  /// Starts each window of rows at a multiple of this power of two.
+  void alignRows(int64_t multiple) { rowMultiple = multiple; }
 
   /// Offers a body that needs cooperative matrices of `size`.
   void addAlternative(int64_t size,
@@ -136,6 +153,7 @@ private:
 
   Host host;
   std::string name;
+  int64_t threads, rowMultiple = 1;
   SmallVector<Buffer> buffers;
   SmallVector<std::pair<int64_t, std::function<void(ProgramBuilder &)>>>
       alternatives;

@@ -8,6 +8,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Epilogue.h"
 #include "Schedules.h"
 #include "TileProduct.h"
 
@@ -28,8 +29,6 @@ public:
 
 private:
   void buildTiled(ProgramBuilder &p, TileProduct &product);
-  void finish(ProgramBuilder &p, Expr token, Expr output,
-              function_ref<Expr(size_t)> getSum);
 
   Host host;
   Branch &branch;
@@ -43,28 +42,8 @@ BranchLaunch::BranchLaunch(Host host, Branch &branch, const View &inputView,
                            StringRef name)
     : host(host), branch(branch),
       chunks(branch.matmuls[0].getWeight().getType()), launch(host, name) {
-  for (QuantizedMatmulOp op : branch.matmuls)
-    launch.read(op.getWeight(), Extent::Table);
-  for (QuantizedMatmulOp op : branch.matmuls)
-    if (host.b.isBound(op))
-      launch.write(op, Extent::Rows);
-  if (branch.epilogue)
-    launch.addOperands(branch.epilogue);
+  addBranch(launch, host, branch, Extent::Table);
   input = launch.add(inputView, Extent::Rows, false);
-}
-
-void BranchLaunch::finish(ProgramBuilder &p, Expr token, Expr output,
-                          function_ref<Expr(size_t)> getSum) {
-  for (auto [i, op] : llvm::enumerate(branch.matmuls)) {
-    Expr sum = getSum(i);
-    p.scalars.map(op.getResult(), Value(sum));
-    if (p.isBound(op))
-      p.getView(op).at({token, output}).store(sum);
-  }
-  if (branch.epilogue) {
-    importScalars(p, host, branch.epilogue);
-    emitElement(p, branch.epilogue, {token, output}, kScalar);
-  }
 }
 
 void BranchLaunch::runStreamed(Expr tokens) {
@@ -120,10 +99,11 @@ void BranchLaunch::runStreamed(Expr tokens) {
     Expr output = firstOutput + thread;
     Expr isResult = thread < kRows;
     p.branch(isResult & (output < branch.getOutputs()), [&] {
-      finish(p, token, output, [&](size_t matmul) {
-        Expr quad = thread / 4;
-        return getTotal(quad, thread % 4 + 4 * matmul);
-      });
+      Epilogue(p, host, branch, token, output, kScalar)
+          .finish([&](size_t matmul) {
+            Expr quad = thread / 4;
+            return getTotal(quad, thread % 4 + 4 * matmul);
+          });
     });
   });
 }
@@ -150,8 +130,8 @@ void BranchLaunch::buildTiled(ProgramBuilder &p, TileProduct &product) {
          output = tile.firstOutput + inOutputs;
     Expr isToken = token <= tile.lastToken;
     p.branch(isToken & (output <= tile.lastOutput), [&] {
-      finish(p, token, output,
-             [&](size_t matmul) { return selectAmong(i, sums[matmul]); });
+      Epilogue(p, host, branch, token, output, kScalar)
+          .finish([&](size_t matmul) { return selectAmong(i, sums[matmul]); });
     });
   });
 }
@@ -176,6 +156,8 @@ void llm::launchMatmuls(Host host, ArrayRef<Operation *> ops) {
   KernelBuilder &b = host.b;
   MatmulKernel kernel(ops);
   Expr tokens = b.getView(ops.back()->getResult(0)).sizes[0];
+  if (succeeded(launchMatmulsOnTensorCores(host, kernel, tokens)))
+    return;
   for (Operation *op : kernel.prologue)
     launchRowOp(host, op, tokens);
 

@@ -17,7 +17,7 @@ ProgramBuilder::ProgramBuilder(Launch &launch, gpu::GPUFuncOp function)
       view.strides.push_back(import(stride));
     if (buffer.tensor && isa<QuantizedType>(buffer.tensor.getType()))
       view.strides[0] = view.strides[0] / 4;
-    if (buffer.extent != Extent::Whole)
+    if (buffer.extent == Extent::Rows || buffer.extent == Extent::Table)
       view.origin =
           (buffer.extent == Extent::Rows ? getRows() : getTable()).first;
     buffers.push_back(view);

@@ -84,90 +84,7 @@ static void launchNorm(Host host, NormOp op, Value bias, Expr rows) {
       });
 }
 
-/// A thread rotates each pair, or copies an element that is in none.
-static void launchRope(Host host, RopeOp op, Expr rows) {
-  SmallVector<float> frequencies = op.getPairFrequencies();
-  auto pairs = static_cast<int64_t>(frequencies.size());
-  int64_t perHead = op.getType().getDimSize(2) - pairs;
-  Launch launch(host, "rope");
-  launch.write(op, Extent::Rows);
-  launch.read(op.getInput(), Extent::Rows);
-  launch.read(op.getPositions());
-
-  launch.runThreads(
-      rows, op.getType().getDimSize(1) * perHead,
-      [&](ProgramBuilder &p, Expr row, Expr item) {
-        Expr head = item / perHead, pair = item % perHead;
-        Pointer from = p.getView(op.getInput()).at({row, head});
-        Pointer to = p.getView(op).at({row, head});
-        auto rotate = [&] {
-          Expr frequency = selectAmong(
-              pair, llvm::map_to_vector(frequencies, [&](float value) {
-                return p.splat(value, kScalar);
-              }));
-          Rotation rotation(p.getView(op.getPositions()).at(row).load(),
-                            frequency);
-          Expr first = op.getInterleaved() ? pair * 2 : pair;
-          Expr second = first + (op.getInterleaved() ? 1 : pairs);
-          Expr low = (from + first).load().toF32();
-          auto [x, y] = rotation.apply(low, (from + second).load().toF32());
-          (to + first).store(x);
-          (to + second).store(y);
-        };
-        p.branch(pair < pairs, rotate, [&] {
-          Expr element = pair + pairs;
-          (to + element).store((from + element).load());
-        });
-      });
-}
-
-/// Gives a thread each element of the keys and of the values that `op` stores
-/// or reads, with its place in the cache and in the plain tensor.
-template <typename OpTy>
-static void
-launchOnCache(Host host, OpTy op, Value cache, Expr rows,
-              function_ref<void(Pointer cached, Pointer plain)> move) {
-  bool appends = std::is_same_v<OpTy, KVAppendOp>;
-  PageLayout layout{op.getCache().getType()};
-  int64_t size = layout.type.getHeadSize();
-  Launch launch(host, op->getName().stripDialect());
-  launch.add(cache, Extent::Table, appends);
-  launch.add(op.getKey(), Extent::Rows, !appends);
-  launch.add(op.getValue(), Extent::Rows, !appends);
-  for (Value indices : {Value(op.getPageTable()), Value(op.getSequences()),
-                        Value(op.getPositions())})
-    launch.read(indices);
-
-  launch.runThreads(
-      rows, layout.type.getNumHeads() * size,
-      [&](ProgramBuilder &p, Expr row, Expr item) {
-        Expr sequence = p.getView(op.getSequences()).at(row).load().toIndex();
-        Expr position = p.getView(op.getPositions()).at(row).load().toIndex();
-        Expr page = p.getView(op.getPageTable())
-                        .at({sequence, layout.getColumn(position)})
-                        .load()
-                        .toIndex();
-        p.branch(p.getTable().contains(page), [&] {
-          Expr head = item / size, element = item % size,
-               slot = layout.getSlot(position);
-          Pointer keys = p.getView(cache).at({page, head, p.index(0)});
-          keys = keys + layout.getKeyIndex(slot, element);
-          move(keys, p.getView(op.getKey()).at({row, head, element}));
-          Pointer values = p.getView(cache).at({page, head, p.index(1)});
-          values = values + layout.getValueIndex(slot, element);
-          move(values, p.getView(op.getValue()).at({row, head, element}));
-        });
-      });
-}
-
-void llm::launchRead(Host host, KVReadOp op) {
-  launchOnCache(
-      host, op, op.getCache(), host.b.getView(op.getKey()).sizes[0],
-      [](Pointer cached, Pointer plain) { plain.store(cached.load()); });
-}
-
-void llm::launchRowOp(Host host, Operation *op, Expr rows) {
-  KernelBuilder &b = host.b;
+static void bindResult(KernelBuilder &b, Operation *op, Expr rows) {
   Value result = op->getResult(0);
   if (!b.isBound(result)) {
     auto type = cast<ShapedType>(result.getType());
@@ -176,15 +93,35 @@ void llm::launchRowOp(Host host, Operation *op, Expr rows) {
       sizes.push_back(b.index(size));
     b.bind(result, allocateTemporary(b, type.getElementType(), sizes));
   }
+}
+
+void llm::launchRowOp(Host host, Operation *op, Expr rows) {
+  bindResult(host.b, op, rows);
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](RmsNormOp op) { launchNorm(host, op, Value(), rows); })
       .Case([&](LayerNormOp op) { launchNorm(host, op, op.getBias(), rows); })
-      .Case([&](RopeOp op) { launchRope(host, op, rows); })
+      .Case([&](RopeOp op) { launchRopes(host, op, nullptr, rows); })
       .Case([&](EmbeddingOp op) { launchEmbedding(host, op, rows); })
       .Case([&](linalg::GenericOp op) { launchElementwise(host, op); })
-      .Case([&](KVAppendOp op) {
-        launchOnCache(
-            host, op, result, rows,
-            [](Pointer cached, Pointer plain) { cached.store(plain.load()); });
-      });
+      .Case([&](KVAppendOp op) { launchRopes(host, {}, op, rows); });
+}
+
+void llm::launchRowOps(Host host, ArrayRef<Operation *> ops, Expr rows) {
+  auto found = llvm::find_if(ops, llvm::IsaPred<KVAppendOp>);
+  auto append = found == ops.end() ? nullptr : cast<KVAppendOp>(*found);
+  // The ropes that no other program waits for share the append's.
+  auto joinsAppend = [&](RopeOp rope) {
+    return append && rope.getResult() != append.getValue() &&
+           llvm::all_of(rope->getUsers(),
+                        llvm::IsaPred<KVAppendOp, func::ReturnOp>);
+  };
+  SmallVector<RopeOp> ropes;
+  for (Operation *op : ops) {
+    if (auto rope = dyn_cast<RopeOp>(op); rope && joinsAppend(rope))
+      ropes.push_back(rope);
+    else if (op != append)
+      launchRowOp(host, op, rows);
+  }
+  if (append)
+    launchRopes(host, ropes, append, rows);
 }

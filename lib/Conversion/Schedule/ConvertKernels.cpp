@@ -125,7 +125,7 @@ LogicalResult llm::convertKernels(ModuleOp module, Schedule schedule) {
   populateCacheToLinalgPatterns(converter, patterns);
   patterns.add<ConvertDispatch, ConvertEmpty>(converter, module.getContext());
   target.addIllegalDialect<LLMDialect>();
-  target.addLegalOp<LaunchOp>();
+  target.addLegalOp<LaunchOp, AddressOp>();
   auto isConverted = [&](Operation *op) { return converter.isLegal(op); };
   target.addDynamicallyLegalOp<DispatchOp>(isConverted);
   target.markUnknownOpDynamicallyLegal(isConverted);
@@ -142,8 +142,8 @@ LogicalResult llm::convertKernels(ModuleOp module, Schedule schedule) {
         if (isa<WeightOp>(op))
           return op->emitOpError("is not hoisted; run llm-hoist-weights first");
         if (isa_and_present<LLMDialect>(op->getDialect()) &&
-            !isa<DispatchOp, LaunchOp, EmptyOp, KVCreateOp, KVPagesOp, KVReadOp,
-                 KVCopyPagesOp>(op))
+            !isa<DispatchOp, LaunchOp, AddressOp, EmptyOp, KVCreateOp,
+                 KVPagesOp, KVReadOp, KVCopyPagesOp>(op))
           return op->emitOpError("is in no kernel; run llm-form-kernels first");
         return WalkResult::advance();
       });

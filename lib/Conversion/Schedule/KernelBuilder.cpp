@@ -124,6 +124,10 @@ KernelBuilder::KernelBuilder(Location loc, Block *body, MachineAttr cpu)
   setInsertionPointToStart(body);
 }
 
+Exprs KernelBuilder::wrapAll(ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) { return wrap(value); });
+}
+
 Expr KernelBuilder::index(Operand operand) {
   return operand.expr ? operand.expr
                       : Expr::constant(*this, getIndexType(), operand.number);
@@ -146,10 +150,7 @@ void KernelBuilder::loop(Operand begin, Operand end, Operand step,
 Exprs KernelBuilder::loop(Operand begin, Operand end, Operand step,
                           ArrayRef<Expr> initial,
                           function_ref<Exprs(Expr, Exprs)> body) {
-  auto wrapAll = [&](ValueRange values) -> Exprs {
-    return llvm::map_to_vector(values,
-                               [&](Value value) { return wrap(value); });
-  };
+
   Exprs bounds{index(begin), index(end), index(step)};
   // The body is built once the loop is in place, since it may look outwards.
   auto op = scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2],
@@ -221,6 +222,33 @@ void KernelBuilder::branch(Expr condition, function_ref<void()> ifTrue,
     setInsertionPointToStart(op.elseBlock());
     ifFalse();
   }
+}
+
+Exprs KernelBuilder::branch(Expr condition, ArrayRef<Expr> values,
+                            function_ref<Exprs()> ifTrue) {
+  SmallVector<Value> unchanged = toValues(values);
+  auto op = scf::IfOp::create(*this, ValueRange(unchanged).getTypes(),
+                              condition, /*withElseRegion=*/true);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  scf::YieldOp::create(*this, toValues(ifTrue()));
+  setInsertionPointToStart(op.elseBlock());
+  scf::YieldOp::create(*this, unchanged);
+  return wrapAll(op.getResults());
+}
+
+void KernelBuilder::repeatWhile(ArrayRef<Expr> values,
+                                function_ref<Expr(const Exprs &)> condition,
+                                function_ref<Exprs(const Exprs &)> body) {
+  SmallVector<Value> initial = toValues(values);
+  auto op = scf::WhileOp::create(*this, ValueRange(initial).getTypes(), initial,
+                                 nullptr, nullptr);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBeforeBody());
+  scf::ConditionOp::create(*this, condition(wrapAll(op.getBeforeArguments())),
+                           op.getBeforeArguments());
+  setInsertionPointToStart(op.getAfterBody());
+  scf::YieldOp::create(*this, toValues(body(wrapAll(op.getAfterArguments()))));
 }
 
 void KernelBuilder::callShared(

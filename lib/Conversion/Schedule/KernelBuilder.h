@@ -82,6 +82,13 @@ public:
   void parallel(Operand count, Operand grain, function_ref<void(Expr)> body);
   void branch(Expr condition, function_ref<void()> ifTrue,
               function_ref<void()> ifFalse = nullptr);
+  /// What `ifTrue` gives, or else `values`.
+  Exprs branch(Expr condition, ArrayRef<Expr> values,
+               function_ref<Exprs()> ifTrue);
+  /// Replaces `values` by what `body` makes of them, while `condition` holds.
+  void repeatWhile(ArrayRef<Expr> values,
+                   function_ref<Expr(const Exprs &)> condition,
+                   function_ref<Exprs(const Exprs &)> body);
 
   /// Memory of the current task.
   Pointer allocateLocal(Type element, int64_t count);
@@ -107,6 +114,8 @@ public:
   IRMapping scalars;
 
 private:
+  Exprs wrapAll(ValueRange values);
+
   MachineAttr cpu;
   DenseMap<Value, View> views;
   int64_t localBytes = 0;

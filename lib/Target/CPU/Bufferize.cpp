@@ -103,7 +103,7 @@ struct BufferizePass : llm::impl::BufferizePassBase<BufferizePass> {
     ModuleOp module = getOperation();
     WalkResult result = module.walk([](Operation *op) -> WalkResult {
       if (isa_and_present<LLMDialect>(op->getDialect()) &&
-          !isa<DispatchOp, LaunchOp>(op))
+          !isa<DispatchOp, LaunchOp, AddressOp>(op))
         return op->emitOpError(
             "has no buffers; run convert-llm-to-vector first");
       auto function = dyn_cast<func::FuncOp>(op);

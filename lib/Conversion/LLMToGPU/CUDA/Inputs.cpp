@@ -1,0 +1,164 @@
+//===- Inputs.cpp - A matmul's input, rounded to f16 ----------------------===//
+
+#include "Inputs.h"
+
+#include "../Schedules.h"
+#include "TensorCores.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using namespace mlir::llm::cuda;
+
+static constexpr int64_t kWidth = WeightFragments::kLaneColumns;
+
+void MatmulInput::addTo(Launch &launch) const {
+  launch.read(tensor, Extent::Rows);
+  if (norm)
+    launch.read(norm.getWeight());
+}
+
+Expr MatmulInput::getNormFactor(Expr squares) const {
+  if (!norm)
+    return squares.like(1);
+  return computeNormFactor(squares, columns,
+                           norm.getEpsilon().convertToFloat());
+}
+
+InputChunks::InputChunks(ProgramBuilder &p, const MatmulInput &input,
+                         Exprs columns)
+    : p(p), input(input), firstColumns(std::move(columns)) {
+  if (input.norm)
+    for (Expr first : firstColumns)
+      normWeights.push_back(
+          loadChunk(p.getView(input.norm.getWeight()).base, first));
+}
+
+Expr InputChunks::loadChunk(Pointer row, Expr first) {
+  int64_t size = input.columns;
+  if (size % kWidth != 0)
+    return gatherLanes(kWidth, [&](int64_t i) {
+      return loadPadded(row, first + i, size, INT64_MAX);
+    });
+  Expr loaded = (row + minimum(first, size - kWidth)).load(kWidth).toF32();
+  return select(first < size, loaded, 0);
+}
+
+void InputChunks::load(Expr token) {
+  Pointer row = p.getView(input.tensor).at(token);
+  for (Expr first : firstColumns)
+    values.push_back(loadChunk(row, first));
+  Expr maxima = p.splat(0, kWidth), sums = maxima;
+  for (auto [i, value] : llvm::enumerate(values)) {
+    if (input.norm) {
+      sums = multiplyAdd(value, value, sums);
+      value = value * normWeights[i];
+    }
+    maxima = larger(maxima, magnitude(value));
+  }
+  max = extractLane(foldLanes(maxima, 1, larger), 0);
+  squares = sumLanes(sums);
+}
+
+Exprs InputChunks::round(size_t chunk, Expr scale,
+                         const WeightFragments &weights) const {
+  Expr scaled = values[chunk] * scale;
+  auto order = weights.getOrder();
+  Exprs registers;
+  for (int64_t i = 0; i < kWidth; i += 2) {
+    Expr low = extractLane(scaled, order[i]);
+    registers.push_back(packHalves(low, extractLane(scaled, order[i + 1])));
+  }
+  return registers;
+}
+
+/// Gives member `m` of a quad register `m` of each member.
+static void transposeInQuad(const Lanes &lanes, Exprs &registers) {
+  for (int64_t bit : {1, 2}) {
+    Expr isUpper = (lanes.member & bit) > 0;
+    for (int64_t i : {int64_t{0}, 3 - bit}) {
+      Expr &low = registers[i], &high = registers[i + bit];
+      Expr received = exchange(select(isUpper, low, high), bit);
+      low = select(isUpper, received, low);
+      high = select(isUpper, high, received);
+    }
+  }
+}
+
+PackedInput::PackedInput(Host host, const MatmulInput &input,
+                         const WeightFragments &weights, Layout layout,
+                         int64_t columns)
+    : layout(layout), columns(columns) {
+  KernelBuilder &b = host.b;
+  Expr tokens = b.getView(input.tensor).sizes[0];
+  Expr rows =
+      layout == Rows ? tokens : ceilDiv(tokens, kTileTokens) * kTileTokens;
+  halves = allocateTemporary(b, b.getF16Type(), {rows, b.index(columns)});
+  factors = allocateTemporary(b, b.getF32Type(), tokens);
+
+  // A workgroup holds a token in its registers.
+  int64_t chunks = columns / kWidth;
+  int64_t warps = std::min<int64_t>(
+      llvm::PowerOf2Ceil(llvm::divideCeil(chunks, kWarp * tune("PACKC", 2))),
+      16);
+  Launch launch(host, "matmul_input", warps * kWarp);
+  input.addTo(launch);
+  addTo(launch, /*writes=*/true);
+  auto build = [&](ProgramBuilder &p) {
+    Lanes lanes(p);
+    Expr token = p.getRows().first + p.getGroup();
+    Exprs firsts;
+    for (int64_t chunk = 0; chunk < chunks; chunk += warps * kWarp)
+      firsts.push_back((lanes.thread + chunk) * kWidth);
+    InputChunks own(p, input, firsts);
+    own.load(token);
+
+    Pointer shared = p.allocateInGroup(p.getF32Type(), 2 * warps);
+    Expr max = reduceLanes(own.max, kWarp, larger);
+    Expr squares = reduceLanes(own.squares, kWarp, std::plus<Expr>());
+    p.branch(equal(lanes.lane, 0), [&] {
+      (shared + lanes.warp).store(max);
+      (shared + lanes.warp + warps).store(squares);
+    });
+    p.barrier();
+    Pointer ofWarp = shared + lanes.lane % warps;
+    HalfRange range(reduceLanes(ofWarp.load(), warps, larger));
+    squares = reduceLanes((ofWarp + warps).load(), warps, std::plus<Expr>());
+    p.branch(equal(lanes.thread, 0), [&] {
+      getFactor(p, token).store(input.getNormFactor(squares) * range.inverse);
+    });
+
+    Expr row = getRow(p, token);
+    for (auto [i, first] : llvm::enumerate(firsts)) {
+      Exprs registers = own.round(i, range.scale, weights);
+      Expr offset = first * 2;
+      if (layout == Tiles) {
+        transposeInQuad(lanes, registers);
+        offset = SharedTile::locate(kTileTokens, token % 8, first) -
+                 token % 8 * SharedTile::kRowBytes;
+      }
+      p.branch(first < columns, [&] {
+        store(advance(row, offset),
+              gatherLanes(4, [&](int64_t lane) { return registers[lane]; }));
+      });
+    }
+    alignVectors(p);
+  };
+  launch.run(tokens, [](Expr tokens, Expr) { return tokens; }, build);
+}
+
+void PackedInput::addTo(Launch &launch, bool writes) {
+  halvesBuffer = launch.add(halves, Extent::Address, writes);
+  factorsBuffer = launch.add(factors, Extent::Whole, writes);
+}
+
+Expr PackedInput::getRow(ProgramBuilder &p, Expr token) const {
+  Expr start = getAddress(p.getBuffer(halvesBuffer).base);
+  if (layout == Rows)
+    return advance(start, token, 2 * columns);
+  start = advance(start, token / kTileTokens, 2 * columns * kTileTokens);
+  return advance(start, token % kTileTokens, SharedTile::kRowBytes);
+}
+
+Pointer PackedInput::getFactor(ProgramBuilder &p, Expr token) const {
+  return p.getBuffer(factorsBuffer).at(token);
+}

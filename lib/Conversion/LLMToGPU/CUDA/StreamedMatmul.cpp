@@ -1,0 +1,378 @@
+//===- StreamedMatmul.cpp - Matmuls of few tokens -------------------------===//
+//
+// A workgroup takes a few panels, and its warps take turns along their columns.
+// Each warp streams its stages through a ring of its own, which it starts to
+// fill while the program before is still running. A single token is rounded
+// here, each warp doing the columns that it needs; more come packed.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Epilogue.h"
+#include "Matmuls.h"
+#include "Ring.h"
+#include "TensorCores.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using namespace mlir::llm::cuda;
+
+static constexpr int64_t kRows = PanelLayout::kRows;
+static constexpr int64_t kStep = WeightFragments::kStep;
+static constexpr int64_t kWidth = WeightFragments::kLaneColumns;
+/// The tokens of one product, and of one workgroup.
+static constexpr int64_t kProductTokens = 8, kMaxTokens = 16;
+/// Two workgroups of this size fit on a multiprocessor, so that the next
+/// program can start early.
+static constexpr int64_t kPreferredBytes = 108 * 1024;
+
+namespace {
+struct Shape {
+  /// For `tokens` at a time and `panels` of each matmul.
+  Shape(const Matmuls &matmuls, int64_t tokens, int64_t panels);
+
+  /// The runs of 8 columns that a warp has, for each of its lanes.
+  int64_t getLaneChunks() const {
+    return llvm::divideCeilSigned(turns * columns / kWidth, kWarp);
+  }
+  int64_t getInputBytes() const {
+    return tokens == 1 ? getLaneChunks() * kWarp * kChunk : 0;
+  }
+  /// A warp's ring later holds its sums.
+  int64_t getRingBytes() const {
+    return std::max(depth * streams * stageBytes,
+                    streams * kRows * tokens * 4 + kChunk);
+  }
+  int64_t getWarpBytes() const { return getRingBytes() + getInputBytes(); }
+  bool fits(const Chip &chip) const {
+    return warps * getWarpBytes() <= chip.sharedBytes;
+  }
+
+  int64_t tokens, panels, streams;
+  /// Of one panel in one stage.
+  int64_t columns, stageBytes;
+  /// Each warp has `turns` stages, of which its ring holds `depth`.
+  int64_t warps, turns, depth;
+};
+
+class StreamedProgram {
+public:
+  StreamedProgram(ProgramBuilder &p, Matmuls &matmuls, const Shape &shape,
+                  const PackedInput *packed);
+  void build();
+
+private:
+  Expr getSlot(Expr turn) {
+    return ring + turn % shape.depth * (shape.streams * shape.stageBytes);
+  }
+  Expr getStage(Expr turn) { return turn * shape.warps + lanes.warp; }
+  int64_t countProducts() {
+    return llvm::divideCeilSigned(shape.tokens, kProductTokens);
+  }
+  void fill(Expr turn);
+  void roundToken(InputChunks &chunks);
+  Exprs loadInputs(Expr turn);
+  Exprs multiply(Expr turn, Exprs sums, ArrayRef<Expr> inputs);
+  void finish(ArrayRef<Expr> sums);
+
+  ProgramBuilder &p;
+  Matmuls &matmuls;
+  const Shape &shape;
+  const PackedInput *packed;
+  Lanes lanes;
+  Matmuls::Share share;
+  Expr firstToken, lastToken, memory, ring;
+  /// For a single token, what its warp's sums are multiplied by, and the warp's
+  /// part of its squares.
+  Expr inverseScale, squares;
+};
+} // namespace
+
+Shape::Shape(const Matmuls &matmuls, int64_t tokens, int64_t panels)
+    : tokens(tokens), panels(panels), streams(panels * matmuls.getWidth()) {
+  const WeightFragments &weights = matmuls.weights;
+  int64_t granule = weights.getGranule(kStep);
+  columns = granule * llvm::divideCeilSigned(tune("STAGE", 1024),
+                                             weights.getBytes(granule));
+  stageBytes = weights.getBytes(columns);
+  int64_t stages = llvm::divideCeilSigned(matmuls.input.columns, columns);
+  int64_t budget = std::min(tune("SMEM", kPreferredBytes / 1024) * 1024,
+                            matmuls.chip.sharedBytes);
+  for (warps = std::min<int64_t>(tune("WARPS", 8),
+                                 llvm::bit_floor<uint64_t>(stages));
+       ; warps /= 2) {
+    turns = llvm::divideCeilSigned(stages, warps);
+    depth =
+        std::clamp((budget / warps - getInputBytes()) / (streams * stageBytes),
+                   std::min<int64_t>(2, turns), turns);
+    if (warps == 1 || fits(matmuls.chip))
+      return;
+  }
+}
+
+/// Gives each multiprocessor one workgroup, or several if there are many
+/// panels.
+static Shape chooseShape(Matmuls &matmuls, int64_t tokens) {
+  Shape shape(matmuls, tokens, 1);
+  while (matmuls.countShares(shape.panels) >
+         matmuls.chip.multiprocessors * tune("PERSM", 1)) {
+    Shape wider(matmuls, tokens, shape.panels + 1);
+    if (wider.streams > tune("STREAMS", 4) || wider.warps < shape.warps ||
+        wider.warps * wider.getWarpBytes() >
+            tune("SMEM", kPreferredBytes / 1024) * 1024)
+      break;
+    shape = wider;
+  }
+  return shape;
+}
+
+StreamedProgram::StreamedProgram(ProgramBuilder &p, Matmuls &matmuls,
+                                 const Shape &shape, const PackedInput *packed)
+    : p(p), matmuls(matmuls), shape(shape), packed(packed), lanes(p),
+      memory(allocateBytes(p, shape.warps * shape.getWarpBytes())),
+      ring(memory + lanes.warp * shape.getWarpBytes()) {
+  Expr number = p.getGroup();
+  firstToken = lastToken = p.getRows().first;
+  if (packed) {
+    Expr count = p.getRows().count, blocks = ceilDiv(count, shape.tokens);
+    lastToken = firstToken + count - 1;
+    firstToken = firstToken + number % blocks * shape.tokens;
+    number = number / blocks;
+  }
+  share = matmuls.locate(p, number, shape.panels);
+}
+
+void StreamedProgram::fill(Expr turn) {
+  int64_t panelBytes = matmuls.weights.layout.getPanelBytes();
+  Expr offset = getStage(turn) * shape.stageBytes, existing;
+  if (shape.turns * shape.warps * shape.stageBytes != panelBytes)
+    existing = panelBytes - offset;
+  for (int64_t i = 0; i < shape.streams; ++i) {
+    Expr panel = matmuls.getPanel(share, i / shape.panels, i % shape.panels);
+    copyChunks(p, lanes,
+               {getSlot(turn) + i * shape.stageBytes, advance(panel, offset),
+                shape.stageBytes, existing});
+  }
+}
+
+void StreamedProgram::roundToken(InputChunks &chunks) {
+  chunks.load(firstToken);
+  HalfRange range(reduceLanes(chunks.max, kWarp, larger));
+  inverseScale = range.inverse;
+  squares = reduceLanes(chunks.squares, kWarp, std::plus<Expr>());
+  for (int64_t i = 0; i < shape.getLaneChunks(); ++i) {
+    Exprs registers = chunks.round(i, range.scale, matmuls.weights);
+    store(ring + shape.getRingBytes() + (lanes.lane + i * kWarp) * kChunk,
+          gatherLanes(4, [&](int64_t lane) { return registers[lane]; }));
+  }
+}
+
+/// For each step of a turn and each 8 tokens, a vector of 4 registers.
+Exprs StreamedProgram::loadInputs(Expr turn) {
+  Exprs rows;
+  if (packed) {
+    for (int64_t i = 0; i < countProducts(); ++i) {
+      Expr token =
+          minimum(firstToken + lanes.quad + i * kProductTokens, lastToken);
+      rows.push_back(
+          advance(packed->getRow(p, token), getStage(turn), 2 * shape.columns));
+    }
+  } else {
+    rows.push_back(ring + shape.getRingBytes() + turn * (2 * shape.columns));
+  }
+  Exprs inputs;
+  for (int64_t column = 0; column < shape.columns; column += kStep)
+    for (Expr row : rows)
+      inputs.push_back(load(advance(row, lanes.member, kChunk) + 2 * column,
+                            p.getI32Type(), 4));
+  return inputs;
+}
+
+/// `sums` has 4 for each stream and each 8 tokens.
+Exprs StreamedProgram::multiply(Expr turn, Exprs sums, ArrayRef<Expr> inputs) {
+  int64_t products = countProducts();
+  Expr slot = getSlot(turn);
+  for (int64_t step = 0; step < shape.columns / kStep; ++step) {
+    for (int64_t stream = 0; stream < shape.streams; ++stream) {
+      Exprs left =
+          matmuls.weights.load(lanes, slot + stream * shape.stageBytes, step);
+      for (int64_t i = 0; i < 2 * products; ++i) {
+        auto [half, product] = std::div(i, products);
+        Expr right = inputs[step * products + product];
+        multiplyFragments(
+            MutableArrayRef(sums).slice(4 * (stream * products + product), 4),
+            ArrayRef(left).slice(4 * half, 4),
+            {extractLane(right, 2 * half), extractLane(right, 2 * half + 1)});
+      }
+    }
+  }
+  return sums;
+}
+
+void StreamedProgram::build() {
+  const Chip &chip = matmuls.chip;
+  bool startsEarly = matmuls.hasSettledWeights();
+  int64_t trigger =
+      std::max<int64_t>(shape.turns - shape.depth - tune("EARLY", 0), 0);
+  if (!startsEarly)
+    waitForPrevious(p, chip);
+  p.loop(0, shape.depth, 1, [&](Expr turn) {
+    fill(turn);
+    commitCopies(p);
+  });
+  if (int64_t bytes = tune("PREFETCH", 0) * 1024) {
+    int64_t first = shape.depth * shape.warps * shape.stageBytes;
+    int64_t end = std::min(first + bytes / shape.streams,
+                           matmuls.weights.layout.getPanelBytes());
+    p.loop(lanes.thread * 128 + first, end, shape.warps * kWarp * 128,
+           [&](Expr offset) {
+             for (int64_t i = 0; i < shape.streams; ++i)
+               prefetch(advance(
+                   matmuls.getPanel(share, i / shape.panels, i % shape.panels),
+                   offset));
+           });
+  }
+  if (trigger == 0 && tune("PREWAIT", 1))
+    startNext(p, chip);
+
+  std::optional<InputChunks> chunks;
+  if (!packed) {
+    Exprs firsts;
+    for (int64_t i = 0; i < shape.getLaneChunks(); ++i) {
+      Expr own = (lanes.lane + i * kWarp) * kWidth;
+      firsts.push_back(getStage(own / shape.columns) * shape.columns +
+                       own % shape.columns);
+    }
+    chunks.emplace(p, matmuls.input, firsts);
+  }
+  if (startsEarly)
+    waitForPrevious(p, chip);
+  if (trigger == 0 && !tune("PREWAIT", 1))
+    startNext(p, chip);
+
+  // Packed inputs come from the device's memory, so they load a turn ahead.
+  size_t count = 4 * shape.streams * countProducts();
+  Exprs state(count, p.splat(0, kScalar));
+  if (packed)
+    state.append(loadInputs(p.index(0)));
+  else
+    roundToken(*chunks);
+  state = p.loop(0, shape.turns, 1, state, [&](Expr turn, const Exprs &state) {
+    Exprs ahead;
+    if (packed)
+      ahead = loadInputs(minimum(turn + 1, shape.turns - 1));
+    waitForCopies(p, shape.depth - 1);
+    syncWarp(p);
+    Exprs sums = multiply(turn, Exprs(ArrayRef(state).take_front(count)),
+                          packed ? Exprs(llvm::drop_begin(state, count))
+                                 : loadInputs(turn));
+    syncWarp(p);
+    p.branch(turn + shape.depth < shape.turns,
+             [&] { fill(turn + shape.depth); });
+    commitCopies(p);
+    // The next program's loads then queue right behind the last of these.
+    if (trigger > 0)
+      p.branch(equal(turn, trigger - 1), [&] { startNext(p, chip); });
+    sums.append(ahead);
+    return sums;
+  });
+  finish(ArrayRef(state).take_front(count));
+  alignVectors(p);
+}
+
+/// Adds up the warps' sums, which pass through memory as `[token, stream,
+/// row]`.
+void StreamedProgram::finish(ArrayRef<Expr> sums) {
+  int64_t tokenBytes = shape.streams * kRows * 4;
+  int64_t squaresOffset = shape.tokens * tokenBytes;
+  for (int64_t i = 0; i < std::ssize(sums) / 2; ++i) {
+    auto [fragment, odd] = std::div(i, int64_t{2});
+    auto [stream, product] = std::div(fragment, countProducts());
+    Expr token = lanes.member * 2 + (product * kProductTokens + odd);
+    Expr pair = gatherLanes(
+        2, [&](int64_t row) { return sums[4 * fragment + 2 * row + odd]; });
+    p.branch(token < shape.tokens, [&] {
+      store(ring + token * tokenBytes + lanes.quad * 8 + stream * kRows * 4,
+            packed ? pair : pair * inverseScale);
+    });
+  }
+  if (!packed)
+    p.branch(equal(lanes.lane, 0),
+             [&] { store(ring + squaresOffset, squares); });
+
+  auto addWarps = [&](Expr offset) {
+    Expr sum = p.splat(0, kScalar);
+    for (int64_t warp = 0; warp < shape.warps; ++warp)
+      sum = sum +
+            load(memory + offset + warp * shape.getWarpBytes(), p.getF32Type());
+    return sum;
+  };
+  int64_t rows = shape.panels * kRows;
+  p.barrier();
+  matmuls.forBranch(p, share, [&](Matmuls::Branch &branch) {
+    Expr items = minimum(lastToken - firstToken + 1, shape.tokens) * rows;
+    p.loop(lanes.thread, items, shape.warps * kWarp, [&](Expr item) {
+      Expr token = firstToken + item / rows;
+      Expr output = share.firstPanel * kRows + item % rows;
+      p.branch(output < branch.getOutputs(), [&] {
+        Epilogue epilogue(p, matmuls.host, branch, token, output, kScalar);
+        Expr factor =
+            packed
+                ? packed->getFactor(p, token).load()
+                : matmuls.input.getNormFactor(addWarps(p.index(squaresOffset)));
+        epilogue.finish([&](size_t matmul) {
+          Expr offset = (item % rows + matmul * rows) * 4;
+          return addWarps(item / rows * tokenBytes + offset) * factor;
+        });
+      });
+    });
+  });
+}
+
+static void launch(Matmuls &matmuls, int64_t tokens, PackedInput *packed) {
+  Shape shape = chooseShape(matmuls, tokens);
+  Launch launch(matmuls.host, "matmul_streamed" + std::to_string(tokens),
+                shape.warps * kWarp);
+  matmuls.addTo(launch);
+  if (packed)
+    packed->addTo(launch);
+  else
+    matmuls.input.addTo(launch);
+  int64_t shares = matmuls.countShares(shape.panels);
+  launch.run(
+      matmuls.getTokens(),
+      [&](Expr count, Expr) { return ceilDiv(count, tokens) * shares; },
+      [&](ProgramBuilder &p) {
+        StreamedProgram(p, matmuls, shape, packed).build();
+      });
+}
+
+bool cuda::canStream(const Matmuls &matmuls) {
+  return Shape(matmuls, kMaxTokens, 1).fits(matmuls.chip);
+}
+
+void cuda::launchStreamed(Matmuls &matmuls) {
+  // More than this would not fit in a lane's registers.
+  constexpr int64_t kMaxLaneChunks = 16;
+  KernelBuilder &b = matmuls.host.b;
+  auto launchPacked = [&] {
+    auto countColumns = [&](int64_t tokens) {
+      Shape shape = chooseShape(matmuls, tokens);
+      return shape.turns * shape.warps * shape.columns;
+    };
+    PackedInput packed(
+        matmuls.host, matmuls.input, matmuls.weights, PackedInput::Rows,
+        std::max(countColumns(kProductTokens), countColumns(kMaxTokens)));
+    b.branch(
+        matmuls.getTokens() <= kProductTokens,
+        [&] { launch(matmuls, kProductTokens, &packed); },
+        [&] { launch(matmuls, kMaxTokens, &packed); });
+  };
+  if (tune("ONLY", 0) == 1)
+    return launch(matmuls, 1, nullptr);
+  Shape single = chooseShape(matmuls, 1);
+  if (!single.fits(matmuls.chip) || single.getLaneChunks() > kMaxLaneChunks)
+    return launchPacked();
+  b.branch(
+      equal(matmuls.getTokens(), 1), [&] { launch(matmuls, 1, nullptr); },
+      launchPacked);
+}

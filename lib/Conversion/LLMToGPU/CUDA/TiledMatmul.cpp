@@ -1,0 +1,273 @@
+//===- TiledMatmul.cpp - Matmuls of many tokens ---------------------------===//
+//
+// A workgroup owns a tile of results, and each warp some of its panels for all
+// its tokens. Weights are the left operand, so they go from their codes to the
+// tensor cores through registers alone. The packed input is the right operand.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Epilogue.h"
+#include "Matmuls.h"
+#include "Ring.h"
+#include "TensorCores.h"
+
+using namespace mlir;
+using namespace mlir::llm;
+using namespace mlir::llm::cuda;
+
+static constexpr int64_t kRows = PanelLayout::kRows;
+static constexpr int64_t kStep = WeightFragments::kStep;
+static constexpr int64_t kSlab = SharedTile::kSlab;
+/// The most sums that a thread holds.
+static constexpr int64_t kMaxSums = 128;
+
+namespace {
+struct Shape {
+  /// The largest tile within `maxSums` that fits, if any.
+  static std::optional<Shape> choose(const Matmuls &matmuls, int64_t maxSums);
+
+  int64_t getInputBytes() const {
+    return SharedTile::getBytes(tokens, columns);
+  }
+  int64_t getSlotBytes() const {
+    return getInputBytes() + warps * streams * stageBytes;
+  }
+
+  int64_t warps, tokens;
+  /// A warp's panels of each matmul, and of all.
+  int64_t panels, streams;
+  /// Of one panel in one stage.
+  int64_t columns, stageBytes;
+  int64_t stages, depth;
+};
+
+class TiledProgram {
+public:
+  TiledProgram(ProgramBuilder &p, Matmuls &matmuls, const Shape &shape,
+               const PackedInput &packed);
+  void build();
+
+private:
+  bool hasWholeStages() const {
+    return shape.stages * shape.stageBytes ==
+           matmuls.weights.layout.getPanelBytes();
+  }
+  Ring::Kind getRingKind() const;
+  Expr getWeights(Expr slot, int64_t stream) const;
+  void fill(Expr stage);
+  void multiply(Expr stage, MutableArrayRef<Exprs> sums);
+  void finish(Matmuls::Branch &branch, ArrayRef<Exprs> sums);
+
+  ProgramBuilder &p;
+  Matmuls &matmuls;
+  const Shape &shape;
+  const PackedInput &packed;
+  Lanes lanes;
+  Ring ring;
+  TensorCores cores;
+  Matmuls::Share share;
+  Expr firstToken;
+};
+} // namespace
+
+std::optional<Shape> Shape::choose(const Matmuls &matmuls, int64_t maxSums) {
+  const WeightFragments &weights = matmuls.weights;
+  Shape shape{};
+  shape.warps = maxSums == kMaxSums ? tune("TWARPS", 8) : 4;
+  shape.columns = weights.getGranule(kSlab);
+  if (matmuls.chip.hasWarpgroups && shape.columns == kSlab &&
+      weights.getBytes(kSlab) < 1024 && tune("TWIDE", 1))
+    shape.columns *= 2;
+  shape.stageBytes = weights.getBytes(shape.columns);
+  shape.stages = llvm::divideCeilSigned(matmuls.input.columns, shape.columns);
+  // Small tiles leave room for a second workgroup.
+  int64_t budget = matmuls.chip.sharedBytes;
+  if (shape.warps == 4 && matmuls.chip.hasWarpgroups)
+    budget = budget / 2 - 1024;
+  for (auto [panels, tokens] :
+       {std::pair{2, 128}, {1, 128}, {1, 64}, {1, 32}}) {
+    shape.panels = panels;
+    shape.tokens = tokens;
+    shape.streams = panels * matmuls.getWidth();
+    shape.depth =
+        std::min<int64_t>(budget / Ring::getBytes(1, shape.getSlotBytes()), 8);
+    if (shape.streams * tokens / 2 <= maxSums &&
+        shape.depth >= (tokens > 32 ? 3 : 2))
+      return shape;
+  }
+  return std::nullopt;
+}
+
+TiledProgram::TiledProgram(ProgramBuilder &p, Matmuls &matmuls,
+                           const Shape &shape, const PackedInput &packed)
+    : p(p), matmuls(matmuls), shape(shape), packed(packed), lanes(p),
+      ring(p, lanes, getRingKind(), shape.warps, shape.depth,
+           shape.getSlotBytes()),
+      cores(p, lanes, matmuls.chip.hasWarpgroups) {
+  Window tokens = p.getRows();
+  Expr tiles = ceilDiv(tokens.count, shape.tokens);
+  firstToken = tokens.first + p.getGroup() % tiles * shape.tokens;
+  share = matmuls.locate(p, p.getGroup() / tiles, shape.warps * shape.panels);
+  share.firstPanel = share.firstPanel + lanes.warp * shape.panels;
+}
+
+Ring::Kind TiledProgram::getRingKind() const {
+  if (!matmuls.chip.hasWarpgroups)
+    return Ring::Lockstep;
+  return hasWholeStages() ? Ring::Bulk : Ring::Chunked;
+}
+
+Expr TiledProgram::getWeights(Expr slot, int64_t stream) const {
+  return slot + lanes.warp * (shape.streams * shape.stageBytes) +
+         (shape.getInputBytes() + stream * shape.stageBytes);
+}
+
+/// A warp copies its own weights, and its part of the input.
+void TiledProgram::fill(Expr stage) {
+  SmallVector<Ring::Run> runs;
+  Expr slot = ring.getSlot(stage), offset = stage * shape.stageBytes, existing;
+  if (!hasWholeStages())
+    existing = matmuls.weights.layout.getPanelBytes() - offset;
+  for (int64_t i = 0; i < shape.streams; ++i) {
+    Expr panel = matmuls.getPanel(share, i / shape.panels, i % shape.panels);
+    runs.push_back({getWeights(slot, i), advance(panel, offset),
+                    shape.stageBytes, existing});
+  }
+
+  int64_t slabs = shape.columns / kSlab;
+  int64_t slabBytes = SharedTile::getBytes(shape.tokens, kSlab);
+  Expr own = lanes.warp * (slabBytes / shape.warps);
+  Expr start = advance(packed.getRow(p, firstToken), own);
+  for (int64_t slab = 0; slab < slabs; ++slab)
+    runs.push_back(
+        {slot + own + slab * slabBytes,
+         advance(start, stage * slabs + slab,
+                 SharedTile::getBytes(PackedInput::kTileTokens, kSlab)),
+         slabBytes / shape.warps});
+  ring.fill(stage, p.index(shape.stages), runs);
+}
+
+/// Each step is dequantized while the tensor cores are at the one before.
+void TiledProgram::multiply(Expr stage, MutableArrayRef<Exprs> sums) {
+  Expr slot = ring.acquire(stage);
+  TensorCores::Right right{
+      {slot, shape.tokens}, /*isTransposed=*/false, p.index(0), shape.tokens};
+  int64_t steps = shape.columns / kStep;
+  int64_t refill = matmuls.chip.hasWarpgroups ? tune("REFILL", 1) : -1;
+  if (refill < 0)
+    fill(stage + (shape.depth - 1));
+  for (int64_t step = 0; step < steps; ++step) {
+    Exprs left(8 * shape.streams);
+    for (int64_t stream = 0; stream < shape.streams; ++stream) {
+      Exprs own = matmuls.weights.load(lanes, getWeights(slot, stream), step);
+      for (int64_t i = 0; i < 8; ++i)
+        left[4 * (i / 4 * shape.streams + stream) + i % 4] = own[i];
+    }
+    cores.begin(left);
+    for (int64_t half = 0; half < 2; ++half)
+      cores.multiply(
+          sums,
+          ArrayRef(left).slice(4 * shape.streams * half, 4 * shape.streams),
+          right, step * kStep + half * kFragment);
+    cores.commit();
+    if (step == refill)
+      fill(stage + (shape.depth - 1));
+    cores.wait(1);
+    if (step == 0)
+      p.branch(stage > 0, [&] { ring.release(stage - 1); });
+  }
+}
+
+void TiledProgram::build() {
+  p.loop(0, shape.depth - 1, 1, [&](Expr stage) { fill(stage); });
+  auto split = [&](ArrayRef<Expr> all) {
+    int64_t count = shape.tokens / 2;
+    return llvm::map_to_vector(llvm::seq(shape.streams), [&](int64_t stream) {
+      return Exprs(all.slice(stream * count, count));
+    });
+  };
+  Exprs all(shape.streams * shape.tokens / 2, p.splat(0, kScalar));
+  all = p.loop(0, shape.stages, 1, all, [&](Expr stage, Exprs all) {
+    SmallVector<Exprs> sums = split(all);
+    multiply(stage, sums);
+    all.clear();
+    for (const Exprs &own : sums)
+      all.append(own);
+    return all;
+  });
+  cores.wait(0, all);
+  matmuls.forBranch(
+      p, share, [&](Matmuls::Branch &branch) { finish(branch, split(all)); });
+  alignVectors(p);
+}
+
+void TiledProgram::finish(Matmuls::Branch &branch, ArrayRef<Exprs> sums) {
+  // A lane has two adjacent outputs of each panel. The loads for a batch of
+  // tokens all come before its stores, so that they are under way together.
+  constexpr int64_t kBatch = 8;
+  int64_t outputs = branch.getOutputs();
+  int64_t width = outputs % 2 == 0 ? 2 : 1;
+  Expr lastToken = p.getRows().first + p.getRows().count - 1;
+  for (int64_t first = 0; first < shape.tokens / 4; first += kBatch) {
+    SmallVector<std::function<void()>> stores;
+    for (int64_t i = first; i < first + kBatch; ++i) {
+      Expr token = firstToken + lanes.member * 2 + (i / 2 * 8 + i % 2);
+      Expr factor = packed.getFactor(p, minimum(token, lastToken)).load();
+      for (int64_t j = 0; j < 2 * shape.panels; j += width) {
+        Expr output =
+            (share.firstPanel + j / 2) * kRows + lanes.quad * 2 + j % 2;
+        int64_t count = width == 2 ? 2 : kScalar;
+        Epilogue epilogue(p, matmuls.host, branch, minimum(token, lastToken),
+                          minimum(output, outputs - width), count);
+        auto getSum = [=, this](size_t matmul) {
+          return factor * gatherLanes(count, [&](int64_t row) {
+                   return sums[matmul * shape.panels + j / 2]
+                              [i / 2 * 4 + (j % 2 + row) * 2 + i % 2];
+                 });
+        };
+        stores.push_back([=, this]() mutable {
+          p.branch((token <= lastToken) & (output < outputs),
+                   [&] { epilogue.finish(getSum); });
+        });
+      }
+    }
+    for (auto &emit : stores)
+      emit();
+  }
+}
+
+bool cuda::canTile(const Matmuls &matmuls) {
+  return Shape::choose(matmuls, kMaxSums).has_value();
+}
+
+void cuda::launchTiled(Matmuls &matmuls) {
+  Shape large = *Shape::choose(matmuls, kMaxSums);
+  PackedInput packed(matmuls.host, matmuls.input, matmuls.weights,
+                     PackedInput::Tiles, large.stages * large.columns);
+  auto countTiles = [&](const Shape &shape, Expr tokens) {
+    return ceilDiv(tokens, shape.tokens) *
+           matmuls.countShares(shape.warps * shape.panels);
+  };
+  auto launch = [&](const Shape &shape, StringRef name) {
+    Launch launch(matmuls.host, name, shape.warps * kWarp);
+    launch.alignRows(PackedInput::kTileTokens);
+    matmuls.addTo(launch);
+    packed.addTo(launch);
+    launch.run(
+        matmuls.getTokens(),
+        [&](Expr tokens, Expr) { return countTiles(shape, tokens); },
+        [&](ProgramBuilder &p) {
+          TiledProgram(p, matmuls, shape, packed).build();
+        });
+  };
+
+  // Large tiles are faster only if they keep most multiprocessors busy.
+  std::optional<Shape> small = Shape::choose(
+      matmuls, kMaxSums / 4 * std::min<int64_t>(matmuls.getWidth(), 2));
+  if (!small)
+    return launch(large, "matmul_tiled");
+  matmuls.host.b.branch(
+      countTiles(large, matmuls.getTokens()) * 2 > matmuls.chip.multiprocessors,
+      [&] { launch(large, "matmul_tiled"); },
+      [&] { launch(*small, "matmul_tiled_small"); });
+}

@@ -1,0 +1,49 @@
+//===- WeightFragments.h - Panels as tensor cores take them -----*- C++ -*-===//
+
+#ifndef LLMDIALECT_LIB_CONVERSION_LLMTOGPU_CUDA_WEIGHTFRAGMENTS_H
+#define LLMDIALECT_LIB_CONVERSION_LLMTOGPU_CUDA_WEIGHTFRAGMENTS_H
+
+#include "Instructions.h"
+#include "LLMDialect/Numerics/PanelLayout.h"
+
+namespace mlir::llm::cuda {
+
+/// Dequantizes a panel in workgroup memory to f16, a step of 32 columns at a
+/// time. A product does not care how rows and columns are numbered, so a lane
+/// takes what lies together: rows `2 * quad` and the next, as the tensor cores'
+/// rows `quad` and `quad + 8`, and the 8 columns from `8 * member` on.
+class WeightFragments {
+public:
+  static constexpr int64_t kStep = 32, kLaneColumns = 8;
+
+  WeightFragments(QuantizedType type, const Chip &chip)
+      : layout(type), chip(chip) {}
+  static bool supports(SchemeAttr scheme);
+
+  /// The fewest columns that are whole blocks, and a multiple of `multiple`.
+  int64_t getGranule(int64_t multiple) const;
+  int64_t getBytes(int64_t columns) const {
+    return columns / layout.scheme.getGroupSize() * layout.getBlockBytes();
+  }
+  /// A lane's columns in the order of the halves in its 4 registers.
+  std::array<int64_t, kLaneColumns> getOrder() const;
+
+  /// Two left operands, from the blocks that start at `blocks`.
+  Exprs load(const Lanes &lanes, Expr blocks, int64_t step) const;
+
+  PanelLayout layout;
+
+private:
+  /// For each of a lane's two rows, 4 pairs of f16.
+  using Rows = std::array<Exprs, 2>;
+  Rows loadFloats(const Lanes &lanes, Expr columns) const;
+  Rows loadCodes(const Lanes &lanes, Expr block, Expr column) const;
+  Expr widenBytes(Expr quad, int64_t half) const;
+  double getCodeFactor() const;
+
+  Chip chip;
+};
+
+} // namespace mlir::llm::cuda
+
+#endif // LLMDIALECT_LIB_CONVERSION_LLMTOGPU_CUDA_WEIGHTFRAGMENTS_H
