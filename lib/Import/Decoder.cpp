@@ -40,8 +40,9 @@ void Decoder::readWindows(std::optional<int64_t> window,
   SmallVector<bool> slides =
       llvm::map_to_vector(llvm::seq(shape.layers), byDefault);
   if (config.has("layer_types")) {
-    slides = llvm::to_vector_of<bool>(config.getIndices(
-        "layer_types", {"full_attention", "sliding_attention"}, shape.layers));
+    SmallVector<size_t> kinds = config.getIndices(
+        "layer_types", {"full_attention", "sliding_attention"}, shape.layers);
+    slides.assign(kinds.begin(), kinds.end());
     if (!window && llvm::is_contained(slides, true))
       config.fail("layer_types", "has sliding layers, but there is no window");
   }
