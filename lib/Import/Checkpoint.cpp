@@ -82,8 +82,7 @@ Expected<Checkpoint> Checkpoint::open(StringRef folder) {
   if (!isPresent(checkpoint.path))
     return makeFileError(folder, "there is no " + kSingleFile + " or " +
                                      kIndexFile +
-                                     "; weights in other formats, such as "
-                                     "pytorch_model.bin, are not read");
+                                     "; only llmc reads pytorch_model.bin");
   if (Error error = checkpoint.readIndex(folder))
     return error;
   return checkpoint;

@@ -1,10 +1,12 @@
 """Compiles a checkpoint into a bundle."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from llm_dialect import native
+from llm_dialect.pickled import importable
 from llm_dialect.support import Error, note
 
 PIPELINES = {
@@ -65,6 +67,11 @@ class Options:
 
 def compile_checkpoint(checkpoint: Path, bundle: Path, options: Options) -> None:
     """Replaces `bundle` only once the new one is complete."""
+    with nullcontext(checkpoint) if options.no_weights else importable(checkpoint) as source:
+        _compile(source, bundle, options)
+
+
+def _compile(checkpoint: Path, bundle: Path, options: Options) -> None:
     scheme = f" with {options.quantization}" if options.quantization else ""
     note(f"Compiling for {options.target} ({options.device}){scheme}")
     weights = ["--no-weights"] if options.no_weights else []

@@ -31,9 +31,18 @@ def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def read_text(file: Path) -> str:
+def _check_size(file: Path) -> None:
     if file.stat().st_size > MAX_TEXT_BYTES:
         raise Error(f"{file} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+
+
+def read_bytes(file: Path) -> bytes:
+    _check_size(file)
+    return file.read_bytes()
+
+
+def read_text(file: Path) -> str:
+    _check_size(file)
     try:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

@@ -20,18 +20,11 @@ class Tokenizer:
     """The tokenizer of a checkpoint or a bundle."""
 
     def __init__(self, folder: Path) -> None:
-        file = folder / "tokenizer.json"
-        if not file.is_file():
-            raise Error(f"{folder} has no tokenizer.json, which is needed to run on text")
-        text = read_text(file)
-        try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(text)
-        except Exception as error:  # The library raises nothing narrower.
-            raise Error(f"{file} is not a valid tokenizer: {error}") from error
+        config = _read_optional(folder / "tokenizer_config.json")
+        self._tokenizer = _read_tokenizer(folder, config)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._folder = folder
-        config = _read_optional(folder / "tokenizer_config.json")
         self._template = _find_template(folder, config)
         if "added_tokens_decoder" not in config:
             config |= _read_optional(folder / "special_tokens_map.json")
@@ -91,6 +84,22 @@ class Tokenizer:
         self._tokenizer.normalizer = normalizers.Sequence([s for s in steps if s is not None])
         starts = "|".join(map(re.escape, spelled))
         return re.sub(f"(?={starts})(.)", rf"\1{_BREAK}", prompt, flags=re.DOTALL)
+
+
+def _read_tokenizer(folder: Path, config: dict[str, Any]) -> tokenizers.Tokenizer:
+    if (file := folder / "tokenizer.json").is_file():
+        text = read_text(file)
+        try:
+            return tokenizers.Tokenizer.from_str(text)
+        except Exception as error:  # The library raises nothing narrower.
+            raise Error(f"{file} is not a valid tokenizer: {error}") from error
+    if (file := folder / "tokenizer.model").is_file():
+        from llm_dialect import sentence_piece
+
+        return sentence_piece.read(file, config, _read_optional(folder / "added_tokens.json"))
+    raise Error(
+        f"{folder} has no tokenizer.json or tokenizer.model, which is needed to run on text"
+    )
 
 
 def _read_optional(file: Path) -> dict[str, Any]:
