@@ -52,6 +52,10 @@ def save(config, folder, *, dtype=torch.float32, shard_size="1GB", seed=0):
         for name, weight in model.named_parameters():
             if weight.ndim == 2:
                 weight.normal_(0, _by_rows(name, weight).shape[1] ** -0.5)
+            elif "time_mix" in name:
+                weight.uniform_()
+            elif "time_decay" in name:
+                weight.normal_(-2, 1.5)
             else:
                 weight.normal_(0 if name.endswith("bias") else 1, 0.25)
     model.to(dtype).save_pretrained(folder, max_shard_size=shard_size)

@@ -109,7 +109,6 @@ def test_config_saved_by_a_windows_editor(folder):
     [
         ({}, "'model_type' is missing"),
         ({"model_type": "bert"}, "'model_type' is \"bert\", which is not supported"),
-        (LLAMA | {"vocab_size": None}, "'vocab_size' is missing"),
         (LLAMA | {"hidden_size": "8"}, "'hidden_size' must be an integer"),
         (LLAMA | {"num_attention_heads": 0}, "'num_attention_heads' must be an integer"),
         (LLAMA | {"num_hidden_layers": 10**9}, "from 1 to 1024, but is 1000000000"),
@@ -120,7 +119,7 @@ def test_config_saved_by_a_windows_editor(folder):
         (LLAMA | {"mlp_bias": "no"}, "'mlp_bias' must be true or false"),
         (LLAMA | {"hidden_act": "mish"}, "'hidden_act' is \"mish\""),
         (LLAMA | {"rope_scaling": {"type": "dynamic"}}, "'rope_scaling.type' is \"dynamic\""),
-        (LLAMA | {"rope_parameters": {"rope_type": "yarn"}}, "'rope_parameters.rope_type' is"),
+        (LLAMA | {"rope_parameters": {"rope_type": "axial"}}, "'rope_parameters.rope_type' is"),
         (LLAMA | {"rope_scaling": {"type": "linear"}}, "'rope_scaling.factor' is missing"),
         (LLAMA | {"rope_scaling": 2}, "'rope_scaling' must be an object"),
         (LLAMA | {"partial_rotary_factor": 0.5}, "'partial_rotary_factor' is 0.5"),

@@ -1,4 +1,4 @@
-"""The quickstart's model, downloaded by name, against transformers."""
+"""The quickstart's model and one of another family, downloaded by name, against transformers."""
 
 import pytest
 import torch
@@ -67,3 +67,17 @@ def test_a_prompt_cannot_end_its_own_turn(folder, reference):
     ids = Tokenizer(folder).encode_chat(prompt)
     assert ids == chat_ids(reference, prompt, sanitize_control_tokens=True)
     assert ids.count(reference.eos_token_id) == 2
+
+
+def test_pythia_continues_a_text_as_transformers_does(tmp_path):
+    name, prompt, bundle = (
+        "EleutherAI/pythia-70m",
+        "Once upon a time, there was",
+        tmp_path / "bundle",
+    )
+    harness.llmc("compile", name, "--quantization", "q0f32", "-o", bundle)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(locate(name))
+    ids = tokenizer(prompt, return_tensors="pt").input_ids
+    tokens = checkpoints.load(locate(name)).generate(ids, do_sample=False, max_new_tokens=16)[0]
+    text = harness.llmc("run", bundle, "--prompt", prompt, "--max-tokens", 16).stdout
+    assert prompt + text == tokenizer.decode(tokens) + "\n"
