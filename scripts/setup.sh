@@ -72,6 +72,18 @@ install_vulkan_for_tests() {
   install_conda_packages spirv-tools 'spirv-tools>=2025'
 }
 
+# NVIDIA's assembler, from its wheel unless the CUDA Toolkit is on the PATH. Needs .venv.
+install_ptxas() {
+  command -v ptxas >/dev/null && return
+  local prefix=$PWD/.cache/ptxas
+  if [[ ! -x $prefix/nvidia/cuda_nvcc/bin/ptxas ]]; then
+    say "Installing ptxas into .cache/ptxas"
+    .venv/bin/python -m pip install --progress-bar off --upgrade --target "$prefix" \
+      'nvidia-cuda-nvcc-cu12>=12.9,<13' >&2
+  fi
+  PATH+=:$prefix/nvidia/cuda_nvcc/bin
+}
+
 # build [TARGET...]
 build() {
   if [[ ! -f build/build.ninja ]]; then

@@ -83,20 +83,15 @@ LogicalResult llm::convertPrograms(ModuleOp module, ProgramConversion convert) {
   return success();
 }
 
-LogicalResult llm::checkLimit(gpu::GPUModuleOp source, TargetAttr target,
-                              int64_t needed, int64_t limit, StringRef what) {
-  if (needed <= limit)
-    return success();
-  return emitError(source.getLoc(), "program '")
-         << source.getName() << "' needs " << needed << " " << what
-         << ", but device '" << target.getDevice() << "' has " << limit;
-}
-
 LogicalResult llm::checkLimits(gpu::GPUModuleOp source, TargetAttr target,
                                ProgramAttr program, int64_t sharedBytes,
                                StringRef constants) {
   auto check = [&](int64_t needed, int64_t limit, StringRef what) {
-    return succeeded(checkLimit(source, target, needed, limit, what));
+    if (needed > limit)
+      emitError(source.getLoc(), "program '")
+          << source.getName() << "' needs " << needed << " " << what
+          << ", but device '" << target.getDevice() << "' has " << limit;
+    return needed <= limit;
   };
   GPUAttr gpu = target.getGpu();
   return success(check(program.getThreads(), gpu.getMaxThreads(), "threads") &&

@@ -30,7 +30,14 @@ DTYPES = {
 }
 LLMC = [sys.executable, "-m", "llm_dialect"]
 LLMC_ENV = {"PYTHONPATH": str(ROOT / "python"), "LLM_DIALECT_BIN": str(BIN)}
-PIPELINES = {"cpu": "cpu", "vulkan": "spirv", "metal": "spirv", "opencl": "opencl"}
+PIPELINES = {
+    "cpu": "cpu",
+    "cuda": "nvvm",
+    "nvidia/nvidia-h100": "nvvm",
+    "vulkan": "spirv",
+    "metal": "spirv",
+    "opencl": "opencl",
+}
 CACHE = ROOT / ".cache"
 SUBGROUP_SIZES = [4, 8, 16]
 
@@ -64,6 +71,11 @@ def gpu_env(subgroups=8, validate=True):
     }
 
 
+def cuda_env():
+    """The environment in which the test double is the CUDA driver."""
+    return {"LLM_DIALECT_GPU": "", "LD_LIBRARY_PATH": str(BIN.parent / "test" / "cuda")}
+
+
 def run(command, *, status=0, stdin=None, env=None, timeout=120):
     """Runs `command` and checks its exit status. `env` adds to the environment."""
     command = [str(word) for word in command]
@@ -93,25 +105,46 @@ def llmc(*args, env=None, **options):
     return run([*LLMC, *args], env=LLMC_ENV | (env or {}), **options)
 
 
-def compile_mlir(source, bundle, *, path="tuned", target="host", cpu=None, device="cpu", passes=()):
-    """Compiles MLIR text into the folder `bundle`, running the llm-opt flags `passes` first."""
+def lower_mlir(source, *, path="tuned", target="host", cpu=None, device="cpu", passes=()):
+    """Lowers MLIR text, running the llm-opt flags `passes` first."""
     assert path in PATHS
     machines = f"target={target} device={device}" + (f" cpu={cpu}" if cpu else "")
     flags = [f"--llm-detect-target={machines}", *passes]
     if path == "linalg":
         flags.append("--convert-llm-to-linalg")
     pipeline = f"--llm-lower-to-{PIPELINES[device.partition(':')[0]]}"
-    lowered = tool("llm-opt", *flags, pipeline, stdin=source).stdout
-    tool("llm-translate", "--emit-bundle", "-", "-o", bundle, stdin=lowered)
+    return tool("llm-opt", *flags, pipeline, stdin=source).stdout
+
+
+def emit_bundle(lowered, bundle, *, cubins=False):
+    env = {} if cubins else {"LLM_DIALECT_PTXAS": ""}
+    tool("llm-translate", "--emit-bundle", "-", "-o", bundle, stdin=lowered, env=env)
     return Bundle(bundle)
+
+
+def compile_mlir(source, bundle, **options):
+    """Compiles MLIR text into the folder `bundle`. Takes the options of `lower_mlir`."""
+    return emit_bundle(lower_mlir(source, **options), bundle)
+
+
+def quantize_flag(scheme, *, activations=None, kv_dtype=None):
+    settings = {"scheme": scheme, "activations": activations, "kv-dtype": kv_dtype}
+    words = " ".join(f"{key}={value}" for key, value in settings.items() if value)
+    return f"--llm-quantize-weights={words}"
 
 
 def compile_model(folder, bundle, scheme, *, activations=None, kv_dtype=None, **options):
     """Compiles a checkpoint. Takes the options of `compile_mlir` too."""
-    settings = {"scheme": scheme, "activations": activations, "kv-dtype": kv_dtype}
-    words = " ".join(f"{key}={value}" for key, value in settings.items() if value)
+    flag = quantize_flag(scheme, activations=activations, kv_dtype=kv_dtype)
     source = tool("llm-translate", "--import-model", folder, "-o", "-").stdout
-    return compile_mlir(source, bundle, passes=[f"--llm-quantize-weights={words}"], **options)
+    return compile_mlir(source, bundle, passes=[flag], **options)
+
+
+def as_npy(array):
+    """A type that .npy files lack travels as unsigned integers of its width."""
+    array = np.asarray(array)
+    is_foreign = array.dtype.type.__module__ == "ml_dtypes"
+    return (array.view(f"u{array.itemsize}") if is_foreign else array).copy(order="C")
 
 
 class Bundle:
@@ -120,8 +153,9 @@ class Bundle:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.manifest = json.loads((self.folder / "manifest.json").read_text())
-        self.on_gpu = self.manifest["device"]["kind"] != "cpu"
-        self.env = gpu_env() if self.on_gpu else {}
+        kind = self.manifest["device"]["kind"]
+        self.on_gpu = kind != "cpu"
+        self.env = {"cpu": dict, "cuda": cuda_env}.get(kind, gpu_env)()
         self.flags = []
         self.report = None
         """What `--device-report` said of the last run on a GPU."""
@@ -138,11 +172,9 @@ class Bundle:
         """Calls `function` and returns its one result, or a tuple of several."""
         (signature,) = (f for f in self.manifest["functions"] if f["name"] == function)
         args = ["--function", function]
-        for index, array in enumerate(map(np.asarray, inputs)):
+        for index, array in enumerate(inputs):
             file = self._file(f"input{index}")
-            is_foreign = array.dtype.type.__module__ == "ml_dtypes"
-            bits = array.view(f"u{array.itemsize}") if is_foreign else array
-            np.save(file, bits.copy(order="C"))
+            np.save(file, as_npy(array))
             args += ["--input", file]
         files = [self._file(f"output{index}") for index in range(len(signature["outputs"]))]
         for file in files:

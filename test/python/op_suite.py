@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import harness
+from expected import close
 
 DTYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
 VARIANTS = {
@@ -101,12 +102,21 @@ def normal(rng, shape, dtype="f32"):
 def assert_close(actual, expected, dtype="f32", magnitude=None):
     """Allows f32's error in sums of terms of that `magnitude`, and one rounding to `dtype`."""
     assert actual.dtype == DTYPES[dtype]
-    assert actual.shape == expected.shape
-    if magnitude is None:
-        magnitude = np.abs(expected).max(initial=0)
-    bound = 1e-5 * magnitude + float(ml_dtypes.finfo(actual.dtype).eps) / 2 * np.abs(expected)
-    error = np.abs(actual.astype(np.float64) - expected)
-    assert np.all(error <= bound), f"errors reach {error.max()} at {np.argwhere(~(error <= bound))}"
+    close(expected, dtype, magnitude).check(actual)
+
+
+def check(call, trials):
+    for trial in trials:
+        results = call(*trial.inputs, threads=trial.threads)
+        results = results if isinstance(results, tuple) else [results]
+        for actual, expected in zip(results, trial.outputs, strict=True):
+            assert actual.dtype == harness.DTYPES[expected.dtype]
+            expected.check(actual)
+
+
+def product_attributes(products):
+    """What lets an op round the operands of its products to that type."""
+    return [] if products == "f32" else [f"llm.product_type = {products}"]
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,7 @@ import harness
 
 RUNNER = harness.ROOT / "test" / "cuda" / "run_ptx.py"
 # With this variable set, the kernels run on the machine's GPU, which tests the tests.
-ENV = (
-    {}
-    if os.environ.get("LLM_DIALECT_REAL_CUDA")
-    else {"LD_LIBRARY_PATH": str(harness.BIN.parent / "test" / "cuda")}
-)
+ENV = {} if os.environ.get("LLM_DIALECT_REAL_CUDA") else harness.cuda_env()
 # The line at which `module` puts the body.
 FIRST_LINE = 10
 

@@ -13,7 +13,7 @@ import checkpoints
 import harness
 import test_ops_attention as attention
 import test_ops_quantized as quantized
-from op_suite import Cache, normal, numbered
+from op_suite import Cache, check, normal, numbered
 from oracles import INTEGER_SCHEMES, relative_l2
 from test_embedding import EXAMPLE, INCLUDE, PROMPT
 from test_ops_quantized import CUSTOM, Matmul
@@ -180,7 +180,9 @@ def test_matmul(cpu, name, call, rng):
     case = (MATMULS | FLOAT_MATMULS)[name]
     weight = normal(rng, (case.rows, case.columns))
     for tokens in (1, 17):
-        case.check(call(cpu, name), normal(rng, (tokens, case.columns), case.input), weight)
+        check(
+            call(cpu, name), [case.trial(normal(rng, (tokens, case.columns), case.input), weight)]
+        )
     quantized.test_matmul_of_extreme_codes(call(cpu, name), case)
 
 
@@ -193,4 +195,4 @@ def test_nan_stays_in_its_token(cpu, call, rng):
 
 
 def test_attention(call, rng):
-    attention.test_paged(call("cortex-a53", "attention"), ATTENTION, rng)
+    check(call("cortex-a53", "attention"), ATTENTION.trials(rng))

@@ -6,16 +6,19 @@ import numpy as np
 
 import harness
 import oracles
+from expected import Trial, close
 from op_suite import (
     PLACES,
     Cache,
     Suite,
     assert_close,
     attend,
+    check,
     function,
     normal,
     numbered,
     paged,
+    product_attributes,
     rope,
     tensor,
 )
@@ -33,10 +36,11 @@ class Attention:
     scale: float | None = None
     soft_cap: float | None = None
     masked: bool = False
+    products: str = "f32"
 
     def build(self, arguments, operands):
         query = tensor("?", self.heads, self.cache.size, self.dtype)
-        attributes = ["causal"] * self.causal
+        attributes = ["causal"] * self.causal + product_attributes(self.products)
         for name, type_ in [("window", "i32"), ("scale", "f32"), ("soft_cap", "f32")]:
             if getattr(self, name) is not None:
                 attributes.append(f"{name} = {getattr(self, name)} : {type_}")
@@ -56,19 +60,74 @@ class Attention:
             keys = keys[keys <= position]
         return keys[keys > position - self.window] if self.window else keys
 
+    def expect(self, values):
+        """What sees no key is exactly zero."""
+        return [close(values, self.dtype, np.abs(values).max(initial=0) * (values != 0))]
 
+
+@dataclass
 class Plain(Attention):
+    sizes: tuple = ((0, 4), (3, 0), (1, 1), (1, 300), (70, 70), (5, 41), (6, 2))
+    """The numbers of tokens and of keys in each trial."""
+
     @property
     def source(self):
         kv = tensor("?", self.cache.heads, self.cache.size, self.cache.dtype)
         return self.build({"k": kv, "v": kv}, f"keys(%k, %v : {kv}, {kv})")
 
+    def trials(self, rng):
+        cache = self.cache
+        for tokens, length in self.sizes:
+            query, mask = self.inputs(rng, tokens, length)
+            keys, values = normal(rng, (2, length, cache.heads, cache.size), cache.dtype)
+            expected = np.zeros(query.shape)
+            for t in range(tokens):
+                seen = self.visible(length - tokens + t, mask[t])
+                expected[t] = attend(query[t], keys[seen], values[seen], self.scale, self.soft_cap)
+            yield Trial([query, keys, values, mask], self.expect(expected))
 
+
+SHUFFLED = [(60, 70), (0, 9)]
+
+
+@dataclass
 class Paged(Attention):
+    spans: tuple = (
+        [(0, 0)],
+        [(700, 701)],
+        [(0, 75)],
+        [(250, 270), (0, 0), (0, 1), (31, 33), (9, 10)],
+        SHUFFLED,
+    )
+    """For each trial, the positions of each sequence's tokens."""
+
     @property
     def source(self):
         operands, types = paged("c", self.cache)
         return self.build({"c": self.cache, **PLACES}, f"cache({operands} : {types})")
+
+    def trials(self, rng):
+        cache = self.cache
+        for spans in self.spans:
+            table, pages, sequences, positions = cache.allocate(rng, spans)
+            if spans == SHUFFLED:
+                order = rng.permutation(len(positions))
+                sequences, positions = sequences[order], positions[order]
+            query, mask = self.inputs(rng, len(positions), positions.max(initial=0) + 1)
+            content = cache.random(rng, pages)
+            expected = np.zeros(query.shape)
+            unseen = np.ones(content.shape, bool)
+            for t, position in enumerate(positions):
+                page, slot = cache.locate(table, sequences[t], self.visible(position, mask[t]))
+                expected[t] = attend(query[t], *content[:, page, slot], self.scale, self.soft_cap)
+                unseen[:, page, slot] = False
+            # Neither stale slots nor the pages that a window has left may matter.
+            # A value that only the mask hides must be finite.
+            content[unseen] = 60000 if self.masked else np.nan
+            for row, (begin, _) in zip(table, spans, strict=True):
+                row[: max(begin + 1 - (self.window or 2**31), 0) // cache.page_size] = -1
+            inputs = [query, cache.pack(content), table, sequences, positions, mask]
+            yield Trial(inputs, self.expect(expected), threads=3)
 
 
 def random_cases():
@@ -99,50 +158,9 @@ SUITE = Suite(
 )
 
 
-@SUITE.each(Plain)
-def test_plain(call, case, rng):
-    for tokens, length in [(0, 4), (3, 0), (1, 1), (1, 300), (70, 70), (5, 41), (6, 2)]:
-        query, mask = case.inputs(rng, tokens, length)
-        keys, values = normal(rng, (2, length, case.cache.heads, case.cache.size), case.cache.dtype)
-        expected = np.zeros(query.shape)
-        for t in range(tokens):
-            seen = case.visible(length - tokens + t, mask[t])
-            expected[t] = attend(query[t], keys[seen], values[seen], case.scale, case.soft_cap)
-        actual = call(query, keys, values, mask)
-        assert_close(actual, expected, case.dtype)
-        assert not actual[expected == 0].any()
-
-
-@SUITE.each(Paged)
-def test_paged(call, case, rng):
-    cache = case.cache
-    for spans, shuffle in [
-        ([(0, 0)], False),
-        ([(700, 701)], False),
-        ([(0, 75)], False),
-        ([(250, 270), (0, 0), (0, 1), (31, 33), (9, 10)], False),
-        ([(60, 70), (0, 9)], True),
-    ]:
-        table, pages, sequences, positions = cache.allocate(rng, spans)
-        if shuffle:
-            order = rng.permutation(len(positions))
-            sequences, positions = sequences[order], positions[order]
-        query, mask = case.inputs(rng, len(positions), positions.max(initial=0) + 1)
-        content = cache.random(rng, pages)
-        expected = np.zeros(query.shape)
-        unseen = np.ones(content.shape, bool)
-        for t, position in enumerate(positions):
-            page, slot = cache.locate(table, sequences[t], case.visible(position, mask[t]))
-            expected[t] = attend(query[t], *content[:, page, slot], case.scale, case.soft_cap)
-            unseen[:, page, slot] = False
-        # Neither stale slots nor the pages that a window has left may matter.
-        # A value that only the mask hides must be finite.
-        content[unseen] = 60000 if case.masked else np.nan
-        for row, (begin, _) in zip(table, spans, strict=True):
-            row[: max(begin + 1 - (case.window or 2**31), 0) // cache.page_size] = -1
-        actual = call(query, cache.pack(content), table, sequences, positions, mask, threads=3)
-        assert_close(actual, expected, case.dtype)
-        assert not actual[expected == 0].any()
+@SUITE.each(Attention)
+def test_attention(call, case, rng):
+    check(call, case.trials(rng))
 
 
 @SUITE.one("large")

@@ -4,7 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from op_suite import DTYPES, LIST, PLACES, Cache, Suite, function, normal, numbered, paged, tensor
+from expected import Expected, Trial
+from op_suite import (
+    DTYPES,
+    LIST,
+    PLACES,
+    Cache,
+    Suite,
+    check,
+    function,
+    normal,
+    numbered,
+    paged,
+    tensor,
+)
 
 
 @dataclass
@@ -45,22 +58,54 @@ class Access:
         content[:, page, slot] = rows.astype(np.float32).astype(content.dtype)
         return content
 
+    def trials(self, rng):
+        cache = self.cache
+        for spans in ([(0, 0)], [(300, 301)], [(250, 290), (0, 0), (0, 3)]):
+            content, places, rows = self.inputs(rng, spans)
+            new = cache.pack(self.appended(content, places, rows))
+            stored = rows.astype(np.float32).astype(content.dtype).astype(np.float32)
+            read = [Expected(part.astype(DTYPES[self.dtype]), self.dtype) for part in stored]
+            yield Trial([cache.pack(content), *places, *rows], [Expected(new, cache.dtype), *read])
+
 
 SMALL = Access(Cache(2, 3, "f32", 4))
+
+
+class Copy:
+    """Pages are copied in order."""
+
+    source = function(
+        {"c": SMALL.cache, "from": LIST, "to": LIST},
+        f"%new = llm.kv_copy_pages %c, %from, %to : {SMALL.cache}, {LIST}",
+        {"new": str(SMALL.cache)},
+    )
+
+    def trials(self, rng):
+        storage = SMALL.cache.pack(SMALL.cache.random(rng, 5))
+        source, destination = np.array([[0, 1, 4, 3], [1, 2, 4, 0]], np.int32)
+        yield Trial([storage, source, destination], [Expected(storage[[3, 0, 0, 3, 4]], "f32")])
+        yield Trial([storage, source[:0], destination[:0]], [Expected(storage, "f32")])
+
+
+class Create:
+    source = function(
+        {"like": SMALL.cache},
+        f"""
+        %pages = llm.kv_pages %like : {SMALL.cache}
+        %new = llm.kv_create %pages : {SMALL.cache}""",
+        {"new": str(SMALL.cache)},
+    )
+
+    def trials(self, rng):
+        for pages in (0, 5):
+            storage = SMALL.cache.pack(SMALL.cache.random(rng, pages))
+            yield Trial([storage], [Expected(np.zeros_like(storage), "f32")])
+
+
 SUITE = Suite(
     {
-        "copy": function(
-            {"c": SMALL.cache, "from": LIST, "to": LIST},
-            f"%new = llm.kv_copy_pages %c, %from, %to : {SMALL.cache}, {LIST}",
-            {"new": str(SMALL.cache)},
-        ),
-        "create": function(
-            {"like": SMALL.cache},
-            f"""
-            %pages = llm.kv_pages %like : {SMALL.cache}
-            %new = llm.kv_create %pages : {SMALL.cache}""",
-            {"new": str(SMALL.cache)},
-        ),
+        "copy": Copy(),
+        "create": Create(),
         "old_value": SMALL.build(
             SMALL.append("new", "c"),
             SMALL.read("c"),
@@ -95,14 +140,9 @@ def assert_same(actual, expected):
     np.testing.assert_array_equal(actual.astype(np.float32), expected.astype(np.float32))
 
 
-@SUITE.each(Access)
-def test_append_and_read(call, case, rng):
-    for spans in ([(0, 0)], [(300, 301)], [(250, 290), (0, 0), (0, 3)]):
-        content, places, rows = case.inputs(rng, spans)
-        new, *read = call(case.cache.pack(content), *places, *rows)
-        assert_same(new, case.cache.pack(case.appended(content, places, rows)))
-        stored = rows.astype(np.float32).astype(content.dtype).astype(np.float32)
-        assert_same(np.stack(read), stored.astype(DTYPES[case.dtype]))
+@SUITE.each(Access | Copy | Create)
+def test_cache(call, case, rng):
+    check(call, case.trials(rng))
 
 
 @SUITE.one("old_value")
@@ -119,18 +159,3 @@ def test_cache_passes_through_a_loop(call, rng):
     content, places, rows = SMALL.inputs(rng, [(3, 6)])
     new = call(SMALL.cache.pack(content), *places, *rows)
     assert_same(new, SMALL.cache.pack(SMALL.appended(content, places, rows)))
-
-
-@SUITE.one("copy")
-def test_pages_are_copied_in_order(call, rng):
-    storage = SMALL.cache.pack(SMALL.cache.random(rng, 5))
-    source, destination = np.array([[0, 1, 4, 3], [1, 2, 4, 0]], np.int32)
-    assert_same(call(storage, source, destination), storage[[3, 0, 0, 3, 4]])
-    assert_same(call(storage, source[:0], destination[:0]), storage)
-
-
-@SUITE.one("create")
-def test_new_cache_is_zeros(call, rng):
-    for pages in (0, 5):
-        storage = SMALL.cache.pack(SMALL.cache.random(rng, pages))
-        assert_same(call(storage), np.zeros_like(storage))

@@ -7,7 +7,8 @@ import pytest
 
 import oracles
 import tensor_files
-from op_suite import DTYPES, Suite, assert_close, function, normal, numbered, tensor
+from expected import Expected, Trial, close
+from op_suite import DTYPES, Suite, check, function, normal, numbered, tensor
 
 E4M3, E5M2 = oracles.FP8_SCHEMES
 UNSCALED_E4M3 = "element = f8E4M3FN, group = 32, scale = f16, rule = unscaled"
@@ -72,6 +73,13 @@ class Assemble:
     def source(self):
         return function(*self.body())
 
+    def trials(self, rng):
+        codes, scales, values = self.make(rng)
+        for tokens in (1, 7):
+            x = normal(rng, (tokens, self.columns))
+            product = close(x.astype(np.float64) @ values.T, "f32", np.abs(x) @ np.abs(values).T)
+            yield Trial([codes, scales, x], [Expected(values, "f32"), product])
+
 
 ASSEMBLED = [
     Assemble(E4M3, 130, 200, (128, 128)),
@@ -93,12 +101,7 @@ SUITE = Suite(
 
 @SUITE.each(Assemble)
 def test_assemble(call, case, rng):
-    codes, scales, expected = case.make(rng)
-    for tokens in (1, 7):
-        x = normal(rng, (tokens, case.columns))
-        values, y = call(codes, scales, x)
-        np.testing.assert_array_equal(values, expected)
-        assert_close(y, x.astype(np.float64) @ expected.T, "f32", np.abs(x) @ np.abs(expected).T)
+    check(call, case.trials(rng))
 
 
 @SUITE.each(Assemble)

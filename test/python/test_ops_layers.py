@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from op_suite import LIST, Suite, assert_close, function, normal, numbered, rope, tensor
+from expected import Trial, close
+from op_suite import LIST, Suite, check, function, normal, numbered, rope, tensor
 
 
 @dataclass
@@ -21,6 +22,21 @@ class Norm:
         operands, types = ("%w, %b", f"{w}, {w}") if self.bias else ("%w", w)
         body = f"%y = llm.{self.op} %x, {operands} {{epsilon = 0.01 : f32}} : {x}, {types}"
         return function({"x": x, "w": w, "b": w}, body, {"y": x})
+
+    def trials(self, rng):
+        weight, bias = normal(rng, (2, self.shape[-1]), self.weight)
+        for tokens in (0, 1, 37):
+            x = normal(rng, (tokens, *self.shape), self.dtype)
+            x[1:2] = 0
+            # The squares are too large for f16.
+            x[2:3] *= 300
+            x[3:4] += 5
+            wide = x.astype(np.float64)
+            if self.op == "layer_norm":
+                wide -= wide.mean(axis=-1, keepdims=True)
+            expected = wide / np.sqrt((wide**2).mean(axis=-1, keepdims=True) + 0.01)
+            expected = expected * weight.astype(np.float64) + bias.astype(np.float64) * self.bias
+            yield Trial([x, weight, bias], [close(expected, self.dtype)])
 
 
 @dataclass
@@ -40,6 +56,18 @@ class Rope:
         attributes += ", interleaved" * self.interleaved
         body = f"%y = llm.rope %x, %p {{{attributes}}} : {x}, {LIST}"
         return function({"x": x, "p": LIST}, body, {"y": x})
+
+    def trials(self, rng):
+        frequencies = self.frequencies
+        if self.base:
+            pairs = self.size // 2
+            exponents = (np.arange(pairs, dtype=np.float32) / pairs).astype(np.float64)
+            frequencies = 1 / (self.base**exponents).astype(np.float32)
+        for listed in ([], [5], [0, 1, -3, 131071, 1_000_000, *rng.integers(8192, size=30)]):
+            positions = np.array(listed, np.int32)
+            x = normal(rng, (len(positions), self.heads, self.size), self.dtype)
+            expected = rope(x, positions, frequencies, self.interleaved)
+            yield Trial([x, positions], [close(expected, self.dtype)])
 
 
 SUITE = Suite(
@@ -64,32 +92,6 @@ SUITE = Suite(
 )
 
 
-@SUITE.each(Norm)
-def test_norm(call, case, rng):
-    weight, bias = normal(rng, (2, case.shape[-1]), case.weight)
-    for tokens in (0, 1, 37):
-        x = normal(rng, (tokens, *case.shape), case.dtype)
-        x[1:2] = 0
-        # The squares are too large for f16.
-        x[2:3] *= 300
-        x[3:4] += 5
-        wide = x.astype(np.float64)
-        if case.op == "layer_norm":
-            wide -= wide.mean(axis=-1, keepdims=True)
-        expected = wide / np.sqrt((wide**2).mean(axis=-1, keepdims=True) + 0.01)
-        expected = expected * weight.astype(np.float64) + bias.astype(np.float64) * case.bias
-        assert_close(call(x, weight, bias), expected, case.dtype)
-
-
-@SUITE.each(Rope)
-def test_rope(call, case, rng):
-    frequencies = case.frequencies
-    if case.base:
-        pairs = case.size // 2
-        exponents = (np.arange(pairs, dtype=np.float32) / pairs).astype(np.float64)
-        frequencies = 1 / (case.base**exponents).astype(np.float32)
-    for listed in ([], [5], [0, 1, -3, 131071, 1_000_000, *rng.integers(8192, size=30)]):
-        positions = np.array(listed, np.int32)
-        x = normal(rng, (len(positions), case.heads, case.size), case.dtype)
-        expected = rope(x, positions, frequencies, case.interleaved)
-        assert_close(call(x, positions), expected, case.dtype)
+@SUITE.each(Norm | Rope)
+def test_layer(call, case, rng):
+    check(call, case.trials(rng))

@@ -5,7 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 import oracles
-from op_suite import DTYPES, LIST, Suite, assert_close, function, normal, numbered, tensor
+from expected import Expected, Trial, close
+from op_suite import (
+    DTYPES,
+    LIST,
+    Suite,
+    check,
+    function,
+    normal,
+    numbered,
+    product_attributes,
+    tensor,
+)
 
 # Schemes without a name: bits, group, scale type, zero point and rule.
 CUSTOM = [
@@ -84,6 +95,20 @@ class RoundTrip:
             %rows = llm.embedding %q, %ids : {matrix}, {LIST} -> {rows}"""
         return function({"w": weight, "ids": LIST}, body, {"values": values, "rows": rows})
 
+    def trials(self, rng):
+        weight = normal(rng, (self.rows, self.columns)) * 10 ** rng.uniform(-3, 2, (self.rows, 1))
+        if self.rows > 3:
+            weight[1] = 0
+            # Peaks of both signs, and elements halfway between codes.
+            weight[2] = np.resize([-8, 8, 0.5, -1.5, 2.5, 7.5], self.columns)
+            weight[3] = np.resize([127, -127, 0.5, -1.5, 2.5], self.columns)
+        weight = weight.astype(DTYPES[self.input])
+        ids = np.append(rng.integers(self.rows, size=9), [0, self.rows - 1]).astype(np.int32)
+        expected = round_trip(weight, self.scheme).astype(DTYPES[self.output]).astype(np.float32)
+        yield Trial(
+            [weight, ids], [Expected(part, self.output) for part in (expected, expected[ids])]
+        )
+
 
 @dataclass
 class Matmul:
@@ -93,6 +118,8 @@ class Matmul:
     columns: int
     input: str = "f32"
     output: str = "f32"
+    tokens: tuple = ()
+    products: str = "f32"
 
     @property
     def source(self):
@@ -102,15 +129,23 @@ class Matmul:
         body = f"""
             %q = llm.quantize %w : {weight} -> {matrix}
             %y = llm.quantized_matmul %x, %q activations = {self.activations}
-                : {x}, {matrix} -> {y}"""
+                {{{"".join(product_attributes(self.products))}}} : {x}, {matrix} -> {y}"""
         return function({"x": x, "w": weight}, body, {"y": y})
 
-    def check(self, call, x, weight, **options):
-        actual = call(x, weight, **options)
+    def trial(self, x, weight, threads=None):
+        inputs = [x, weight]
         if self.activations == "int8":
             x = round_activations(x, self.scheme)
         x, weight = x.astype(np.float64), round_trip(weight, self.scheme).astype(np.float64)
-        assert_close(actual, x @ weight.T, self.output, np.abs(x) @ np.abs(weight).T)
+        expected = close(x @ weight.T, self.output, np.abs(x) @ np.abs(weight).T)
+        return Trial(inputs, [expected], threads)
+
+    def trials(self, rng):
+        weight = normal(rng, (self.rows, self.columns))
+        for i, tokens in enumerate(self.tokens or [0, 1, 3, int(rng.integers(65, 140))]):
+            x = normal(rng, (tokens, self.columns), self.input)
+            x[2:3, :32] = 0
+            yield self.trial(x, weight, threads=[1, 2, 1, 3][i % 4])
 
 
 def make_cases():
@@ -148,29 +183,9 @@ SUITE = Suite(
 )
 
 
-@SUITE.each(RoundTrip)
-def test_round_trip_is_exact(call, case, rng):
-    weight = normal(rng, (case.rows, case.columns)) * 10 ** rng.uniform(-3, 2, (case.rows, 1))
-    if case.rows > 3:
-        weight[1] = 0
-        # Peaks of both signs, and elements halfway between codes.
-        weight[2] = np.resize([-8, 8, 0.5, -1.5, 2.5, 7.5], case.columns)
-        weight[3] = np.resize([127, -127, 0.5, -1.5, 2.5], case.columns)
-    weight = weight.astype(DTYPES[case.input])
-    ids = np.append(rng.integers(case.rows, size=9), [0, case.rows - 1]).astype(np.int32)
-    expected = round_trip(weight, case.scheme).astype(DTYPES[case.output]).astype(np.float32)
-    values, rows = call(weight, ids)
-    np.testing.assert_array_equal(values.astype(np.float32), expected)
-    np.testing.assert_array_equal(rows.astype(np.float32), expected[ids])
-
-
-@SUITE.each(Matmul)
-def test_matmul(call, case, rng):
-    weight = normal(rng, (case.rows, case.columns))
-    for tokens, threads in [(0, 1), (1, 2), (3, 1), (int(rng.integers(65, 140)), 3)]:
-        x = normal(rng, (tokens, case.columns), case.input)
-        x[2:3, :32] = 0
-        case.check(call, x, weight, threads=threads)
+@SUITE.each(RoundTrip | Matmul)
+def test_op(call, case, rng):
+    check(call, case.trials(rng))
 
 
 @SUITE.each(Matmul)
@@ -183,7 +198,7 @@ def test_matmul_of_extreme_codes(call, case):
     # With a peak of the other sign first, the rest take the largest code.
     weight[::3, ::32] *= -1
     for x in (rows[:1], rows[1:2], rows[:13]):
-        case.check(call, x.astype(DTYPES[case.input]), weight)
+        check(call, [case.trial(x.astype(DTYPES[case.input]), weight)])
 
 
 @SUITE.one("saturates")

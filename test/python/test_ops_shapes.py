@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import oracles
-from op_suite import Cache, Suite, assert_close, attend, function, normal, numbered, rope, tensor
+from expected import Trial, close
+from op_suite import Cache, Suite, attend, check, function, normal, numbered, rope, tensor
 
 CACHE = Cache(1, 8, "f32", 4)
 MATRIX = "!llm.quantized<8x8, q8_0>"
@@ -45,6 +46,19 @@ class Chain:
         places = {"table": "tensor<1x3xi32>", "sequences": sequences, "positions": positions}
         return function(arguments | places, body, {"product": product, "paged": q, "plain": q})
 
+    def trials(self, rng):
+        weight, (q, k) = normal(rng, (8, 8)), normal(rng, (2, self.tokens, 1, 8))
+        ids = rng.integers(8, size=self.tokens, dtype=np.int32)
+        table, positions = np.array([[2, 0, 1]], np.int32), np.arange(self.tokens, dtype=np.int32)
+        inputs = [weight, ids, q, k, table, 0 * positions, positions]
+
+        matrix = oracles.round_trip(weight, "q8_0").astype(np.float64)
+        product = (matrix / np.sqrt((matrix**2).mean(1, keepdims=True)))[ids] @ matrix.T
+        expected = rope(q, positions, [0.5])
+        for t in positions:
+            expected[t] = attend(expected[t], k[: t + 1], k[: t + 1])
+        yield Trial(inputs, [close(product), close(expected), close(expected)])
+
 
 ALL = "ids sequences positions rows product q k read"
 SUITE = Suite(
@@ -63,15 +77,4 @@ SUITE = Suite(
 
 @SUITE.each(Chain)
 def test_chain(call, case, rng):
-    weight, (q, k) = normal(rng, (8, 8)), normal(rng, (2, case.tokens, 1, 8))
-    ids = rng.integers(8, size=case.tokens, dtype=np.int32)
-    table, positions = np.array([[2, 0, 1]], np.int32), np.arange(case.tokens, dtype=np.int32)
-    product, paged, plain = call(weight, ids, q, k, table, 0 * positions, positions)
-
-    matrix = oracles.round_trip(weight, "q8_0").astype(np.float64)
-    assert_close(product, (matrix / np.sqrt((matrix**2).mean(1, keepdims=True)))[ids] @ matrix.T)
-    expected = rope(q, positions, [0.5])
-    for t in positions:
-        expected[t] = attend(expected[t], k[: t + 1], k[: t + 1])
-    assert_close(paged, expected)
-    assert_close(plain, expected)
+    check(call, case.trials(rng))

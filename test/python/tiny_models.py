@@ -46,6 +46,17 @@ MODELS = {
     ),
     "gpt2": (gpt2(), {}),
 }
+# Its matrices fill several of a tensor core kernel's tiles, and its heads have the usual size.
+WIDE = (
+    llama(
+        hidden_size=384,
+        intermediate_size=576,
+        head_dim=128,
+        num_key_value_heads=1,
+        num_hidden_layers=1,
+    ),
+    {},
+)
 
 
 def assert_matches(bundle, folder, scheme, tolerance, *, count=107, decode_from=61):

@@ -49,8 +49,12 @@ private:
   std::deque<OutputFile> files;
 };
 
-double timeCall(const LoadedBundle &loaded, const char *name,
-                std::span<const std::string> paths, int rounds) {
+/// Calls the function that `words` starts with on the files that follow. With
+/// `rounds`, gives the time of its kernels.
+double callOnFiles(const LoadedBundle &loaded,
+                   std::span<const std::string> words, int rounds) {
+  const char *name = words[0].c_str();
+  std::span<const std::string> paths = words.subspan(1);
   LlmSignature signature;
   check(llmBundleGetSignature(loaded.bundle.get(), name, &signature));
   if (std::ssize(paths) < signature.inputCount ||
@@ -62,9 +66,13 @@ double timeCall(const LoadedBundle &loaded, const char *name,
   Outputs files(paths.subspan(signature.inputCount));
   std::vector<LlmTensor> outputs(signature.outputCount);
   double seconds = 0;
-  check(llmContextTimeKernels(loaded.context.get(), name, inputs.tensors.data(),
-                              signature.inputCount, outputs.data(),
-                              signature.outputCount, rounds, &seconds));
+  LlmContext *context = loaded.context.get();
+  check(rounds ? llmContextTimeKernels(context, name, inputs.tensors.data(),
+                                       signature.inputCount, outputs.data(),
+                                       signature.outputCount, rounds, &seconds)
+               : llmContextCall(context, name, inputs.tensors.data(),
+                                signature.inputCount, outputs.data(),
+                                signature.outputCount));
   files.write(outputs);
   return seconds;
 }
@@ -102,6 +110,13 @@ void callFunction(const Options &options) {
   loaded.report(options);
 }
 
+void callFunctions(const Options &options) {
+  LoadedBundle loaded(options);
+  for (const std::vector<std::string> &words : options.calls)
+    callOnFiles(loaded, words, /*rounds=*/0);
+  loaded.report(options);
+}
+
 void timeKernels(const Options &options) {
   constexpr int defaultRounds = 20;
   LoadedBundle loaded(options);
@@ -110,8 +125,8 @@ void timeKernels(const Options &options) {
     std::string seconds = "null";
     try {
       std::ostringstream text;
-      text << timeCall(loaded, words[0].c_str(), words.subspan(1),
-                       options.repeat ? options.repeat : defaultRounds);
+      text << callOnFiles(loaded, words,
+                          options.repeat ? options.repeat : defaultRounds);
       seconds = text.str();
     } catch (const std::runtime_error &error) {
       std::cerr << "llm-run: error: " << words[0] << ": " << error.what()

@@ -23,7 +23,7 @@ struct Options {
   std::string function;
   std::vector<std::string> inputs, outputs;
   /// Each is a function and its files.
-  std::vector<std::vector<std::string>> timedCalls;
+  std::vector<std::vector<std::string>> calls, timedCalls;
 
   std::vector<int32_t> tokens;
   std::string logits;
@@ -61,6 +61,7 @@ struct LoadedBundle {
 };
 
 void callFunction(const Options &options);
+void callFunctions(const Options &options);
 void timeKernels(const Options &options);
 void writeLogits(const Options &options);
 void generate(const Options &options);

@@ -139,6 +139,10 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
                      "A function to time on the GPU, a .npy file for each of "
                      "its inputs, and any for its first outputs; repeatable");
   CLI::Option *function = addFunctionOptions(app, options);
+  CLI::Option *calls =
+      app.add_option("--call", options.calls,
+                     "A function, a .npy file for each of its inputs, and any "
+                     "for its first outputs; repeatable");
   CLI::Option *logits = addLogitsOptions(app, options);
   CLI::Option *generating = addGenerateOptions(app, options);
   CLI::Option *timing = addBenchmarkOptions(app, options);
@@ -147,6 +151,8 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
   bandwidth->excludes(function, logits, generating, timing);
   kernels->excludes(function, logits, generating, timing, bandwidth, tokens,
                     tokensFile, chunk);
+  calls->excludes(function, logits, generating, timing, bandwidth, kernels,
+                  tokens, tokensFile, chunk, repeat);
   logits->excludes(generating, repeat);
   generating->excludes(repeat);
   app.parse(argc, argv);
@@ -161,6 +167,8 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
     return callFunction;
   if (*bandwidth)
     return measureBandwidth;
+  if (*calls)
+    return callFunctions;
   if (*kernels)
     return timeKernels;
   if (*timing)

@@ -17,10 +17,6 @@ using ProgramConversion = function_ref<OwningOpRef<Operation *>(
 /// known to be what that says. `convert` runs on several threads.
 LogicalResult convertPrograms(ModuleOp module, ProgramConversion convert);
 
-/// Reports it if the program of `source` needs more of `what` than `limit`.
-LogicalResult checkLimit(gpu::GPUModuleOp source, TargetAttr target,
-                         int64_t needed, int64_t limit, StringRef what);
-
 /// Checks the threads, the workgroup memory and what the device calls its
 /// `constants`.
 LogicalResult checkLimits(gpu::GPUModuleOp source, TargetAttr target,

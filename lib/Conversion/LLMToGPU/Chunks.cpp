@@ -63,6 +63,14 @@ void Chunks::storeField(const View &matrix, Expr row, Expr group, int64_t start,
   }
 }
 
+/// A CUDA device may have instructions for such casts. Others would need bytes.
+static bool mayCastFP8(OpBuilder &b) {
+  auto module = b.getBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  TargetAttr target =
+      LLMDialect::TargetAttrHelper(b.getContext()).getAttr(module);
+  return target.getGpu().getComputeCapability() != 0;
+}
+
 Exprs Chunks::loadQuad(const View &matrix, Expr row, int64_t lanes,
                        Expr quad) const {
   if (!layout.scheme.isCoded()) {
@@ -77,8 +85,13 @@ Exprs Chunks::loadQuad(const View &matrix, Expr row, int64_t lanes,
   Expr bytes = layout.unpackQuad(quad % layout.getQuads(), [&](Expr word) {
     return loadWords(words + word * kRows, lanes);
   });
+  ImplicitLocOpBuilder &b = bytes.getBuilder();
+  Type element = layout.scheme.getElementType();
+  bool casts = isa<FloatType>(element) && mayCastFP8(b);
   return llvm::map_to_vector(llvm::seq(4), [&](int i) {
-    return centerCode(layout.scheme, (bytes >> 8 * i) & 0xFF);
+    Expr code = bytes >> 8 * i;
+    return casts ? code.to(b.getI8Type()).bitcast(element).toF32()
+                 : centerCode(layout.scheme, code & 0xFF);
   });
 }
 

@@ -1,0 +1,175 @@
+"""What runs on CUDA, on a GPU or on the driver's test double: a sample of the op tests, larger
+cases for the tensor cores' tiles, and small models."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+import harness
+import oracles
+import test_ops_attention as attention
+import test_ops_cache as cache
+import test_ops_fp8 as fp8
+import test_ops_layers as layers
+import test_ops_quantized as quantized
+import test_ops_shapes as shapes
+from expected import F32_SUMS, Expected, Rows, Trial, close
+from op_suite import LIST, Cache, function, normal, tensor
+
+TOKENS = (1, 2, 16, 17, 100, 300)
+E4M3, E5M2 = oracles.FP8_SCHEMES
+# Each of a product's operands is rounded by up to 2^-11. Attention has two products in a row.
+F16_PRODUCTS = {quantized.Matmul: 2**-10, attention.Plain: 2**-9, attention.Paged: 2**-9}
+
+
+@dataclass
+class Casts:
+    """Every code of an 8-bit float, and the numbers on and around each tie between two."""
+
+    dtype: str
+
+    @property
+    def source(self):
+        codes, floats, halves = (tensor("?", name) for name in (self.dtype, "f32", "f16"))
+        body = f"""
+            %wide = arith.extf %codes : {codes} to {floats}
+            %half = arith.extf %codes : {codes} to {halves}
+            %narrow = arith.truncf %x : {floats} to {codes}"""
+        results = {"wide": floats, "half": halves, "narrow": codes}
+        return function({"codes": codes, "x": floats}, body, results)
+
+    def trials(self, rng):
+        dtype = harness.DTYPES[self.dtype]
+        codes = np.arange(256, dtype=np.uint8).view(dtype)
+        steps = np.unique(np.abs(codes.astype(np.float32)))
+        steps = steps[steps <= float(ml_dtypes.finfo(dtype).max)]
+        steps = np.append(steps, 2 * steps[-1] - steps[-2])
+        ties = (steps[:-1] + steps[1:]) / 2
+        near = [np.nextafter(ties, np.float32(goal)) for goal in (0, np.inf)]
+        others = np.array([1e-40, 1e30, np.inf, np.nan, *10 ** rng.uniform(-6, 6, 99)], np.float32)
+        x = np.concatenate([steps, ties, *near, others])
+        x = np.concatenate([x, -x])
+        outputs = [Expected(codes.astype(np.float32), name) for name in ("f32", "f16")]
+        yield Trial([codes, x], [*outputs, Expected(x.astype(dtype), self.dtype)])
+
+
+class HugeLogits:
+    """10 GB of results stay on the device, and some rows come back."""
+
+    tokens, rows = 16384, 152064
+    matrix, logits = f"!llm.quantized<{rows}x32, q4_0>", tensor("?", rows, "f32")
+    source = function(
+        {"x": "tensor<?x32xf32>", "w": tensor(rows, 32, "f32"), "ids": LIST},
+        f"""
+        %q = llm.quantize %w : {tensor(rows, 32, "f32")} -> {matrix}
+        %all = llm.quantized_matmul %x, %q : tensor<?x32xf32>, {matrix} -> {logits}
+        %y = llm.embedding %all, %ids : {logits}, {LIST} -> {logits}""",
+        {"y": logits},
+    )
+
+    def trials(self, rng):
+        # Rows repeat, so that they compress, with periods that divide no size.
+        x = np.resize(normal(rng, (101, 32)), (self.tokens, 32))
+        weight = np.resize(normal(rng, (61, 32)), (self.rows, 32))
+        ids = np.array([0, 3531, 7062, 14123, self.tokens - 1], np.int32)
+        expected = x[ids].astype(np.float64) @ oracles.round_trip(weight, "q4_0").T
+        yield Trial([x, weight, ids], [close(expected)])
+
+
+def _sample(module, *names):
+    return {name: module.SUITE.cases[name] for name in names}
+
+
+def _paged(heads, kv_heads, size, **options):
+    """Decode over many blocks of keys, ragged batches, and prefill after a prefix."""
+    spans = (
+        [(1100, 1101)],
+        [(0, 1), (130, 131)],
+        [(64, 80)],
+        [(250, 260), (0, 0), (3, 10)],
+        [(37, 100), (0, 37)],
+        [(0, 300)],
+    )
+    return attention.Paged(heads, Cache(kv_heads, size, "f16", 32), spans=spans, **options)
+
+
+def _matmul(scheme, rows, columns, tokens=TOKENS):
+    return quantized.Matmul(scheme, "f32", rows, columns, tokens=tokens)
+
+
+OPS = {
+    **_sample(attention, "plain0", "plain3", "paged4", "paged6", "paged7", "paged8"),
+    **_sample(cache, "copy", "create", "access0", "access3"),
+    **_sample(layers, "norm0", "norm3", "norm4", "rope7", "rope11"),
+    **_sample(fp8, "assemble0", "assemble3"),
+    **_sample(shapes, "chain3"),
+    **{f"casts-{name}": Casts(name) for name in ("f8E4M3FN", "f8E5M2")},
+    **{f"roundtrip-{name}": quantized.RoundTrip(name, 19, 100) for name in ("q4f16_1", E4M3)},
+    **{f"odd-{name}": _matmul(name, 47, 100, (0, 1, 3, 17, 70)) for name in quantized.NAMED},
+    "odd-narrow": quantized.Matmul("q4_0", "f32", 17, 33, "bf16", "f16"),
+    "odd-int8": quantized.Matmul("q8_0", "int8", 17, 33),
+    "tile-q4_0": _matmul("q4_0", 144, 256, (1, 16, 17, 130)),
+    **{f"large-{name}": _matmul(name, 528, 1152) for name in ("q4_0", "q8_0", E4M3, "q0f16")},
+    "large-paged128": _paged(4, 1, 128),
+    "large-paged64": _paged(6, 2, 64),
+    "large-window128": _paged(4, 1, 128, window=150, soft_cap=3.0),
+    "large-plain64": attention.Plain(2, Cache(2, 64, "f16", 1), sizes=((17, 140), (200, 200))),
+    "huge-logits": HugeLogits(),
+}
+
+
+def with_products(case, products):
+    """The op's case and its precision, or nothing if it has no such products."""
+    if products == "f32":
+        return case, F32_SUMS
+    if type(case) not in F16_PRODUCTS or getattr(case, "activations", None) == "int8":
+        return None
+    return dataclasses.replace(case, products=products), F16_PRODUCTS[type(case)]
+
+
+@dataclass(frozen=True)
+class Model:
+    """`checkpoint` is in `tiny_models.MODELS`. A run is a number of tokens, how many of them are
+    prefilled, and the most in one call."""
+
+    checkpoint: str
+    scheme: str
+    runs: tuple = ((53, 50, 17), (104, 100, 512))
+
+    def options(self, products):
+        """Those of llm-quantize-weights, and the precision of the logits."""
+        if products == "f32":
+            return {"activations": "f32", "kv_dtype": "f32"}, 1e-4
+        return {"activations": "f16", "kv_dtype": "f16"}, 1e-2
+
+    def save(self, folder):
+        """Writes the checkpoint, and gives the flags of llm-run and the logits of each run."""
+        # PyTorch takes seconds to load, and a pack that is up to date does not need it.
+        import checkpoints
+        from tiny_models import MODELS, WIDE
+
+        config, storage = (MODELS | {"llama-wide": WIDE})[self.checkpoint]
+        checkpoints.save(config, folder, **storage)
+        tokens = checkpoints.random_tokens(max(count for count, _, _ in self.runs))
+        scheme = "q4_0" if self.scheme == "q4" else self.scheme
+        logits = checkpoints.logits(folder, tokens, scheme)
+        for count, prefilled, chunk in self.runs:
+            listed = ",".join(map(str, tokens[:count]))
+            flags = ["--tokens", listed, "--decode-from", str(prefilled), "--chunk", str(chunk)]
+            yield flags, Rows(logits[:count], "f32")
+
+
+LONG = ((53, 50, 17), (304, 300, 512))
+MODELS = {
+    **{f"llama-{scheme}": Model("llama", scheme, LONG[:1]) for scheme in quantized.NAMED},
+    "odd-q3f16_0": Model("llama-odd", "q3f16_0"),
+    "gpt2-q4_0": Model("gpt2", "q4_0"),
+    "head64-q4f16_1": Model("llama3-bf16-tied", "q4f16_1", LONG),
+    "head128-q4": Model("llama-wide", "q4", LONG),
+    "head128-fp8": Model("llama-wide", E4M3, LONG),
+}
+
+SANITIZED = {"large-q4_0", "large-paged128", "odd-q8_0", "paged7", "head128-q4"}
+"""These also run under compute-sanitizer, and their bundles hold cubins."""

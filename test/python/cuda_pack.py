@@ -1,0 +1,277 @@
+"""Packs bundles for CUDA, their inputs and their expected outputs, for a machine without LLVM.
+
+Run the pack there with `python3 PACK/run`. Whatever has not changed since the last pack is taken
+from a cache.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import cuda_cases
+import cuda_runner
+import harness
+
+HERE = Path(__file__).resolve().parent
+LIMIT = 50_000_000
+# A device and the type of its products. The variant `cpu` is for testing the pack itself.
+VARIANTS = {
+    **{
+        f"{architecture}-{products}": (f"cuda:{architecture}", products)
+        for architecture in ("sm_80", "sm_89", "sm_90a")
+        for products in ("f32", "f16")
+    },
+    "cpu": ("cpu", "f32"),
+}
+DEFAULT_VARIANTS = ["sm_80-f32", "sm_80-f16", "sm_90a-f32", "sm_90a-f16"]
+TABLE_BUNDLES = ["matmul", "attention", "q4", "fp8"]
+# What the expected values come from, besides each case's own module.
+OP_SOURCES = ["cuda_cases.py", "cuda_pack.py", "expected.py", "op_suite.py", "oracles.py"]
+MODEL_SOURCES = [*OP_SOURCES, "checkpoints.py", "tiny_models.py"]
+
+
+def digest(*parts):
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def digest_files(files):
+    return digest(*(hashlib.sha256(file.read_bytes()).digest() for file in files))
+
+
+class Store:
+    """Files that are named after what they were made from, so that none is ever out of date."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def make(self, name, write):
+        """Has `write(path)` make the file or folder `name`, unless it is there."""
+        path = self.folder / name
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=self.folder) as aside:
+                write(Path(aside, name))
+                Path(aside, name).replace(path)
+        return path
+
+    def remember(self, key, compute):
+        path = self.make(f"{key}.json", lambda path: path.write_text(json.dumps(compute())))
+        return json.loads(path.read_text())
+
+    def add_array(self, array):
+        array = harness.as_npy(array)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        name = digest(array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest())
+        return self.make(f"{name}.npz", lambda path: np.savez_compressed(path, array)).name
+
+    def add_files(self, folder, names):
+        def write(path):
+            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+                for name in names:
+                    archive.write(folder / name, name)
+
+        key = digest(names, digest_files(folder / name for name in names))
+        return self.make(f"{key}.zip", write).name
+
+
+class Packer:
+    """Unless `all_cubins`, most bundles leave their PTX to the GPU's driver, which saves time."""
+
+    def __init__(self, cache, all_cubins=False):
+        self.store, self.all_cubins = Store(cache), all_cubins
+        self.optimizer = digest_files([harness.BIN / "llm-opt"])
+        self.translator = digest_files([harness.BIN / "llm-translate"])
+        # A schedule changes llm-translate too, but not what it makes of the same lowered IR.
+        libraries = sorted((harness.BIN.parent / "lib").rglob("libLLM*.a"))
+        libraries = [file for file in libraries if not file.stem.endswith("GPU")]
+        self.emitter = digest_files(libraries) if libraries else self.translator
+
+    def describe(self, expected):
+        entry = {"kind": type(expected).__name__, "dtype": expected.dtype}
+        entry["values"] = self.store.add_array(expected.values)
+        if expected.magnitude is not None:
+            # Dropping bits only tightens the bound, and the rest compresses well.
+            bits = expected.magnitude.astype(np.float32).view(np.uint32) & np.uint32(0xFFF80000)
+            entry["magnitude"] = self.store.add_array(bits.view(np.float32))
+        return entry
+
+    def op_calls(self, name):
+        case = cuda_cases.OPS[name]
+        files = [*(HERE / file for file in OP_SOURCES), Path(sys.modules[case.__module__].__file__)]
+        return self.store.remember(
+            digest(name, digest_files(files)),
+            lambda: [
+                {
+                    "inputs": [self.store.add_array(array) for array in trial.inputs],
+                    "outputs": [self.describe(output) for output in trial.outputs],
+                }
+                for trial in case.trials(np.random.default_rng(0))
+            ],
+        )
+
+    def model_folder(self, name):
+        """Has the checkpoint, and its runs in runs.json."""
+
+        def write(folder):
+            runs = [
+                {"flags": flags, "outputs": [self.describe(logits)]}
+                for flags, logits in cuda_cases.MODELS[name].save(folder)
+            ]
+            (folder / "runs.json").write_text(json.dumps(runs))
+
+        key = digest(name, digest_files(HERE / file for file in MODEL_SOURCES))
+        return self.store.make(key, write)
+
+    def compile(self, source, device, passes, with_cubins):
+        """The names of the archives that make up the bundle."""
+
+        def emit(lowered):
+            with tempfile.TemporaryDirectory() as scratch:
+                bundle = Path(scratch, "bundle")
+                names = harness.emit_bundle(lowered, bundle, cubins=with_cubins).manifest["files"]
+                weights = [name for name in names if name.endswith(".safetensors")]
+                code = [name for name in names if name not in [*weights, "model.o", "model.h"]]
+                return [self.store.add_files(bundle, part) for part in (code, weights)]
+
+        def lower():
+            lowered = harness.lower_mlir(source, cpu="x86-64-v2", device=device, passes=passes)
+            key = digest(lowered, with_cubins, self.emitter)
+            return self.store.remember(key, lambda: emit(lowered))
+
+        key = digest(source, device, passes, with_cubins, self.optimizer, self.translator)
+        return self.store.remember(key, lower)
+
+    def plan(self, stage, name, variant):
+        """A job without its bundle, and what to compile; or nothing if there is no such job."""
+        device, products = VARIANTS[variant]
+        if stage == "ops":
+            found = cuda_cases.with_products(cuda_cases.OPS[name], products)
+            if not found:
+                return None
+            job = {"calls": self.op_calls(name), "precision": found[1]}
+            return job, (f"func.func @f{found[0].source}", device, [])
+        model, folder = cuda_cases.MODELS[name], self.model_folder(name)
+        options, precision = model.options(products)
+        job = {"runs": json.loads((folder / "runs.json").read_text()), "precision": precision}
+        flag = harness.quantize_flag(model.scheme, **options)
+        return job, (import_model(folder), device, [flag])
+
+    def jobs(self, stages, variants, only=""):
+        """A job that does not compile has an `error` in place of its `bundle`."""
+        cases = {"ops": cuda_cases.OPS, "models": cuda_cases.MODELS}
+        planned = []
+        for stage, names in cases.items():
+            for name, variant in ((name, variant) for name in names for variant in variants):
+                title, sanitized = f"{stage}/{name}/{variant}", name in cuda_cases.SANITIZED
+                wanted = stage in stages or (sanitized and "sanitizer" in stages)
+                if wanted and re.search(only, title) and (found := self.plan(stage, name, variant)):
+                    job = {"name": title, "stage": stage, "sanitized": sanitized}
+                    planned.append((job | found[0], found[1]))
+
+        def finish(job, what):
+            try:
+                return job | {"bundle": self.compile(*what, self.all_cubins or job["sanitized"])}
+            except AssertionError as error:
+                return job | {"error": f"does not compile: {error}"}
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(lambda pair: finish(*pair), planned))
+
+
+@functools.cache
+def import_model(folder):
+    return harness.tool("llm-translate", "--import-model", folder).stdout
+
+
+def write_pack(folder, jobs, cache):
+    (folder / "data").mkdir(parents=True)
+    index = json.dumps(jobs)
+    (folder / cuda_runner.INDEX).write_text(index)
+    for name in set(re.findall(r"\b\w{20}\.(?:npz|zip)\b", index)):
+        shutil.copy(cache / name, folder / "data")
+    shutil.copy(harness.BIN / "llm-run", folder)
+    shutil.copy(HERE / "expected.py", folder)
+    shutil.copy(HERE / "cuda_runner.py", folder / "run")
+
+
+def add_table(folder, packer, bundles):
+    bench = harness.ROOT / "bench"
+    scripts = sorted(bench.glob("cuda_*.py"))
+    key = digest(digest_files(scripts), packer.optimizer, packer.translator)
+    command = [sys.executable, bench / "cuda_table.py", "compile"]
+
+    def compile_one(name):
+        def write(path):
+            harness.run([*command, path, name], env=harness.LLMC_ENV, timeout=600)
+
+        return packer.store.make(digest(key, name), write)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for part in pool.map(compile_one, bundles):
+            shutil.copytree(part, folder, dirs_exist_ok=True)
+    for script in scripts:
+        shutil.copy(script, folder)
+
+
+def parse(arguments):
+    parser = argparse.ArgumentParser(prog="bench/cuda-pack", description=__doc__)
+    parser.add_argument("folder", type=Path, help="where to write; an older pack is replaced")
+    cuda_runner.add_filters(parser)
+    parser.add_argument(
+        "--variants", nargs="+", choices=VARIANTS, default=DEFAULT_VARIANTS, metavar="VARIANT",
+        help=f"of {', '.join(VARIANTS)}; the default is sm_80 and sm_90a with both types",
+    )  # fmt: skip
+    parser.add_argument(
+        "--table", nargs="+", choices=TABLE_BUNDLES, default=TABLE_BUNDLES, metavar="BUNDLE",
+        help=f"the table's bundles, of {', '.join(TABLE_BUNDLES)}; the default is all",
+    )  # fmt: skip
+    parser.add_argument("--cache", type=Path, default=harness.CACHE / "cuda-pack")
+    return parser.parse_args(arguments)
+
+
+def main(arguments=None):
+    options = parse(arguments)
+    folder = options.folder.resolve()
+    if folder.exists() and not (folder / cuda_runner.INDEX).exists():
+        sys.exit(f"error: {folder} exists and is not a pack")
+    packer = Packer(options.cache.resolve())
+    jobs = packer.jobs(options.stages, options.variants, options.only)
+    if not jobs and "table" not in options.stages:
+        sys.exit(f"error: no case matches '{options.only}'")
+
+    errors = [f"{job['name']} {job['error']}" for job in jobs if "error" in job]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as aside:
+        new = Path(aside, "new")
+        write_pack(new, jobs, options.cache)
+        if "table" in options.stages:
+            try:
+                add_table(new / cuda_runner.TABLE, packer, options.table)
+            except AssertionError as error:
+                errors.append(f"the table does not compile: {error}")
+        if folder.exists():
+            folder.rename(Path(aside, "old"))
+        new.rename(folder)
+
+    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    print(f"{folder}: {len(jobs)} cases, {size / 1e6:.1f} MB")
+    if size > LIMIT:
+        errors.append(f"the pack is larger than {LIMIT // 10**6} MB")
+    for error in errors:
+        print(f"error: {error[:1000]}", file=sys.stderr)
+    return int(bool(errors))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

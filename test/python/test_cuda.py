@@ -1,0 +1,67 @@
+"""The pack's cases on the test double of libcuda, which interprets their PTX."""
+
+import json
+import os
+import re
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import cuda_cases
+import cuda_pack
+import cuda_runner
+import harness
+
+ARCHITECTURES = {"sm_80": 80, "sm_89": 89, "sm_90a": 90}
+SLOW = ("large-", "huge-", "head128-")
+MODELS = {
+    "odd-q3f16_0": ["sm_80-f32"],
+    "llama-e4m3_e4m3_f16": ["sm_89-f32", "sm_90a-f16"],
+    "llama-q4_0": ["sm_80-f16"],
+    "gpt2-q4_0": ["sm_90a-f16"],
+}
+
+
+def list_jobs():
+    """The f32 schedules are the same everywhere but for FP8, so their cases take turns."""
+    ops = [name for name in cuda_cases.OPS if not name.startswith(SLOW)]
+    for i, name in enumerate(ops):
+        general = list(ARCHITECTURES) if name.startswith("casts") else [["sm_80", "sm_90a"][i % 2]]
+        yield from (("ops", name, f"{architecture}-f32") for architecture in general)
+        if cuda_cases.with_products(cuda_cases.OPS[name], "f16"):
+            yield from (("ops", name, variant) for variant in ("sm_80-f16", "sm_90a-f16"))
+    for name, variants in MODELS.items():
+        yield from (("models", name, variant) for variant in variants)
+
+
+@pytest.fixture(scope="module")
+def packer(tmp_path_factory):
+    return cuda_pack.Packer(tmp_path_factory.mktemp("cuda"), all_cubins=True)
+
+
+@pytest.mark.parametrize(("stage", "name", "variant"), list(list_jobs()))
+def test_case(stage, name, variant, packer):
+    (job,) = packer.jobs([stage], [variant], f"/{re.escape(name)}/")
+    capability = ARCHITECTURES[variant.partition("-")[0]]
+    runner = cuda_runner.Runner(packer.store.folder, harness.BIN / "llm-run", timeout=300)
+    with mock.patch.dict(os.environ, harness.cuda_env(), FAKE_CUDA_CAPABILITY=str(capability)):
+        assert runner.run(job) == []
+
+
+def test_windows(checkpoint, compile_model):
+    """Weights, activations and the cache are all larger than a buffer may be."""
+    from tiny_models import EXACT, assert_matches
+
+    folder = checkpoint("llama")
+    bundle = compile_model(folder, "q0f32", device="cuda:sm_90a:max-buffer-bytes=32768")
+    assert_matches(bundle, folder, "q0f32", EXACT, count=70, decode_from=68)
+
+
+def test_logits_beyond_32_bits(compile_mlir, rng, tmp_path):
+    case = cuda_cases.OPS["huge-logits"]
+    bundle = compile_mlir(f"func.func @f{case.source}", device="cuda:sm_80")
+    log = tmp_path / "log"
+    bundle.env |= {"FAKE_CUDA_SKIP_KERNELS": "1", "FAKE_CUDA_LOG": str(log)}
+    bundle.call("f", *next(case.trials(rng)).inputs)
+    print(log.read_text(), json.dumps(bundle.manifest["device"]), np)
