@@ -70,6 +70,31 @@ def test_copy_lands_only_at_its_wait(tmp_path):
     np.testing.assert_array_equal(result.T, expected)
 
 
+@pytest.mark.parametrize(
+    "arrive",
+    [
+        "cp.async.mbarrier.arrive.noinc.shared.b64 [%s+256];",
+        "cp.async.mbarrier.arrive.shared.b64 [%s+256]; mbarrier.arrive.shared.b64 _, [%s+256];",
+    ],
+    ids=["noinc", "inc"],
+)
+def test_copies_arrive_at_an_mbarrier(tmp_path, arrive):
+    body = f"""
+      setp.eq.u32 %p0, %t, 0;
+      @%p0 mbarrier.init.shared.b64 [%s+256], 64;
+      bar.sync 0;
+      mad.lo.u32 %r0, %t, 4, %s; mad.wide.u32 %a0, %t, 4, %a0;
+      cp.async.ca.shared.global [%r0], [%a0], 4;
+      {arrive}
+    again:
+      mbarrier.try_wait.parity.shared.b64 %p0, [%s+256], 0;
+      @!%p0 bra again;
+      xor.b32 %r0, %r0, 252; ld.shared.b32 %r0, [%r0]; st.global.b32 [%a0], %r0;"""
+    source = np.arange(64, dtype=np.uint32)
+    [result] = ptx.run(tmp_path, body, source, threads=64, shared=264)
+    np.testing.assert_array_equal(result, source[::-1])
+
+
 def load_in_bulk(size, expected=None):
     """Copies buffer 0 to shared memory, and leaves an mbarrier behind it."""
     return f"""

@@ -56,25 +56,29 @@ Operation decodeCopy(Decoder &d) {
 Flow commitCopies(Warp &warp) {
   return warp.forEachLane([&] {
     CopyQueue &queue = warp.copyQueues[warp.lane];
-    queue.groupEnds.push_back(queue.copies.size());
+    queue.groupEnds.push_back(queue.getIssued());
   });
+}
+
+/// Lands what is left of the first `end` copies that a thread has issued.
+void landUpTo(Block &block, CopyQueue &queue, unsigned end) {
+  auto copy = queue.copies.begin();
+  for (; queue.landed < end; ++queue.landed, ++copy) {
+    land(*copy);
+    block.getEpoch(copy->to) = block.proxyEpoch;
+  }
+  queue.copies.erase(queue.copies.begin(), copy);
 }
 
 /// Lands all groups but the `pending` latest.
 Flow waitForCopies(Warp &warp, unsigned pending) {
   return warp.forEachLane([&] {
-    auto &[copies, ends] = warp.copyQueues[warp.lane];
+    CopyQueue &queue = warp.copyQueues[warp.lane];
+    std::vector<unsigned> &ends = queue.groupEnds;
     if (ends.size() <= pending)
       return;
-    unsigned count = ends[ends.size() - pending - 1];
-    for (unsigned i = 0; i < count; ++i) {
-      land(copies[i]);
-      warp.block->getEpoch(copies[i].to) = warp.block->proxyEpoch;
-    }
-    copies.erase(copies.begin(), copies.begin() + count);
+    landUpTo(*warp.block, queue, ends[ends.size() - pending - 1]);
     ends.erase(ends.begin(), ends.end() - pending);
-    for (unsigned &end : ends)
-      end -= count;
   });
 }
 
@@ -145,6 +149,39 @@ Operation decodeArrive(Decoder &d, Space space) {
   };
 }
 
+Operation decodeLateArrive(Decoder &d) {
+  d.expect({"arrive", "b64"});
+  bool increments = !d.take("noinc");
+  BarrierOperand operand{d.takeSpace(), d.getAddress(0)};
+  return [=](Warp &warp) {
+    return warp.forEachLane([&] {
+      MemoryBarrier &barrier = operand.find(warp);
+      CopyQueue &queue = warp.copyQueues[warp.lane];
+      barrier.pending += increments;
+      barrier.lateArrivals.emplace_back(&queue, queue.getIssued());
+    });
+  };
+}
+
+/// If only copies hold up the phase, lands no more of them than end it.
+void landForPhase(Block &block, MemoryBarrier &barrier) {
+  if (size_t(barrier.pending) > barrier.lateArrivals.size())
+    return;
+  uint64_t phase = barrier.phase;
+  while (barrier.phase == phase && barrier.pending) {
+    auto [queue, end] = barrier.lateArrivals.front();
+    barrier.lateArrivals.pop_front();
+    landUpTo(block, *queue, end);
+    update(barrier, 1, 0);
+  }
+  while (barrier.phase == phase && !barrier.copies.empty()) {
+    Copy copy = barrier.copies.front();
+    barrier.copies.pop_front();
+    land(copy);
+    update(barrier, 0, -int64_t(copy.bytes));
+  }
+}
+
 /// A wait that cannot succeed yet gives false once, as it may on a GPU. Tried
 /// again, it blocks.
 Operation decodeWait(Decoder &d, Space space) {
@@ -160,13 +197,8 @@ Operation decodeWait(Decoder &d, Space space) {
       if (byParity && phase > 1)
         fail(Result::LaunchFailed, "%u is no parity", phase);
       auto isOver = [&] { return (barrier.phase ^ phase) & 1; };
-      while (warp.failedWait == warp.pc && !isOver() && !barrier.pending &&
-             !barrier.copies.empty()) {
-        Copy copy = barrier.copies.front();
-        barrier.copies.pop_front();
-        land(copy);
-        update(barrier, 0, -int64_t(copy.bytes));
-      }
+      if (warp.failedWait == warp.pc && !isOver())
+        landForPhase(*warp.block, barrier);
       all &= done[warp.lane] = isOver();
     });
     if (!all && warp.failedWait == warp.pc && done == Row{})
@@ -267,6 +299,8 @@ Operation fakecuda::decodeAsync(Decoder &d) {
   d.require(80, 70);
   if (d.take("bulk"))
     return decodeBulk(d);
+  if (d.take("mbarrier"))
+    return decodeLateArrive(d);
   if (d.take("commit_group"))
     return commitCopies;
   if (d.take("wait_group"))

@@ -44,8 +44,12 @@ struct Copy {
 /// The cp.async of one thread, oldest first.
 struct CopyQueue {
   std::vector<Copy> copies;
-  /// Where each committed group ends in `copies`.
+  /// How many have landed, and so have left `copies`.
+  unsigned landed = 0;
+  /// How many had been issued at each commit.
   std::vector<unsigned> groupEnds;
+
+  unsigned getIssued() const { return landed + copies.size(); }
 };
 
 /// A wgmma that has not been waited for.
@@ -79,6 +83,8 @@ struct MemoryBarrier {
   uint64_t phase = 0;
   /// Bulk copies, which land when a thread waits for the phase.
   std::deque<Copy> copies = {};
+  /// Arrivals that each follow so many of a thread's cp.async, likewise.
+  std::deque<std::pair<CopyQueue *, unsigned>> lateArrivals = {};
 };
 
 struct Block;
