@@ -78,6 +78,31 @@ class HugeLogits:
         yield Trial([x, weight, ids], [close(expected)])
 
 
+class Ranges(quantized.Matmul):
+    """Tokens far beyond the range of f16, on either side."""
+
+    def trials(self, rng):
+        weight = normal(rng, (self.rows, self.columns))
+        for sizes in [1e30], [1e-30], [1e5, 0, 1e-9], [1e20, 1e-20] * 30:
+            x = normal(rng, (len(sizes), self.columns)) * np.array(sizes, np.float32)[:, None]
+            yield self.trial(x, weight)
+
+
+class Float8Products(quantized.Matmul):
+    """Inputs that are e4m3 times a power of two lose nothing, and sums keep 13 bits."""
+
+    @property
+    def source(self):
+        return super().source.replace("product_type = f16", "product_type = f8E4M3FN")
+
+    def trials(self, rng):
+        weight = normal(rng, (self.rows, self.columns))
+        for tokens in self.tokens:
+            x = normal(rng, (tokens, self.columns)).astype(ml_dtypes.float8_e4m3fn)
+            powers = np.float32(2) ** rng.integers(-20, 20, (tokens, 1)).astype(np.float32)
+            yield self.trial(x.astype(np.float32) * powers, weight)
+
+
 def _sample(module, *names):
     return {name: module.SUITE.cases[name] for name in names}
 
@@ -110,6 +135,10 @@ OPS = {
     **{f"odd-{name}": _matmul(name, 47, 100, (0, 1, 3, 17, 70)) for name in quantized.NAMED},
     "odd-narrow": quantized.Matmul("q4_0", "f32", 17, 33, "bf16", "f16"),
     "odd-int8": quantized.Matmul("q8_0", "int8", 17, 33),
+    "ranges": Ranges("q4_0", "f32", 20, 64),
+    **{f"fp8-{name}": Float8Products(name, "f32", 47, 300, tokens=(70,)) for name in (E4M3, E5M2)},
+    "large-fp8": Float8Products(E4M3, "f32", 2064, 640, tokens=(100, 1100)),
+    "large-tiles": _matmul("q4_0", 2064, 640, (1100,)),
     "tile-q4_0": _matmul("q4_0", 144, 256, (1, 16, 17, 130)),
     **{f"large-{name}": _matmul(name, 528, 1152) for name in ("q4_0", "q8_0", E4M3, "q0f16")},
     "large-paged128": _paged(4, 1, 128),
@@ -124,9 +153,10 @@ def with_products(case, products):
     """The op's case and its precision, or nothing if it has no such products."""
     if products == "f32":
         return case, F32_SUMS
-    if type(case) not in F16_PRODUCTS or getattr(case, "activations", None) == "int8":
+    precision = next((F16_PRODUCTS[k] for k in type(case).__mro__ if k in F16_PRODUCTS), None)
+    if not precision or getattr(case, "activations", None) == "int8":
         return None
-    return dataclasses.replace(case, products=products), F16_PRODUCTS[type(case)]
+    return dataclasses.replace(case, products=products), precision
 
 
 @dataclass(frozen=True)

@@ -152,7 +152,8 @@ Expr AttentionProgram::findRunEnd(Expr firstToken) {
     Expr continues = isSame & equal(getStep(op.getPositions()) >> 1, 0);
     end = select(continues, end, minimum(token, end));
   }
-  return reduceLanes(end, kWarp, [](Expr a, Expr b) { return minimum(a, b); });
+  return makeUniform(
+      reduceLanes(end, kWarp, [](Expr a, Expr b) { return minimum(a, b); }));
 }
 
 Run AttentionProgram::locateRun(Expr firstToken, Expr endToken) {
@@ -164,7 +165,7 @@ Run AttentionProgram::locateRun(Expr firstToken, Expr endToken) {
   Expr share = ceilDiv(last - first, splits);
   first = first + split * share;
   // Even without keys there is a block, all of it hidden.
-  run.blocks = maximum(minimum(last - first, share), 1);
+  run.blocks = makeUniform(maximum(minimum(last - first, share), 1));
   Expr origin = first * shape.keys;
   run.range = {loadIndex(op.getSequences(), firstToken), maximum(begin, origin),
                minimum(end, origin + run.blocks * shape.keys), origin};
@@ -245,11 +246,13 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
           hidesLate | (firstKey < getFirstVisibleKey(op, run.lastPosition)));
       cores.pin(dots);
     }
+    // Its branches keep ptxas from waiting for the values before the softmax.
+    if (shape.isAsync && tune("LATEFILL", 1))
+      refill();
     if (hasValues)
       cores.wait(0, state.weighted);
     ring.release(stage);
-    if (shape.isAsync && tune("LATEFILL", 1))
-      refill();
+
     if (hasKeys) {
       rows.update(state, corrections, dots);
       cores.pin(state.weights);

@@ -37,7 +37,7 @@ FlashRows::FlashRows(ProgramBuilder &p, AttentionOp op, const Lanes &lanes,
       pairs.push_back((own + element).load(2).toF32());
       maxima = larger(maxima, magnitude(pairs.back()));
     }
-    HalfRange range(
+    Scaling range(
         reduceLanes(extractLane(foldLanes(maxima, 1, larger), 0), 4, larger));
     inverseScales.push_back(range.inverse);
     for (auto [i, pair] : llvm::enumerate(pairs))

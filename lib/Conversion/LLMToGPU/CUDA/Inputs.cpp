@@ -71,6 +71,18 @@ Exprs InputChunks::round(size_t chunk, Expr scale,
   return registers;
 }
 
+Exprs InputChunks::roundToFloat8(size_t chunk, Expr scale) const {
+  Expr scaled = values[chunk] * scale;
+  auto encode = [&](int64_t i) {
+    Expr low = extractLane(scaled, i);
+    return encodeE4M3(low, extractLane(scaled, i + 1));
+  };
+  return llvm::map_to_vector(llvm::seq<int64_t>(2), [&](int64_t i) {
+    Expr low = encode(4 * i);
+    return low | (encode(4 * i + 2) << 16);
+  });
+}
+
 /// Gives member `m` of a quad register `m` of each member.
 static void transposeInQuad(const Lanes &lanes, Exprs &registers) {
   for (int64_t bit : {1, 2}) {
@@ -87,12 +99,12 @@ static void transposeInQuad(const Lanes &lanes, Exprs &registers) {
 PackedInput::PackedInput(Host host, const MatmulInput &input,
                          const WeightFragments &weights, Layout layout,
                          int64_t columns)
-    : layout(layout), columns(columns) {
+    : layout(layout), rowBytes(layout == Float8Tiles ? columns : 2 * columns) {
   KernelBuilder &b = host.b;
   Expr tokens = b.getView(input.tensor).sizes[0];
   Expr rows =
       layout == Rows ? tokens : ceilDiv(tokens, kTileTokens) * kTileTokens;
-  halves = allocateTemporary(b, b.getF16Type(), {rows, b.index(columns)});
+  values = allocateTemporary(b, b.getI32Type(), {rows, b.index(rowBytes / 4)});
   factors = allocateTemporary(b, b.getF32Type(), tokens);
 
   // A workgroup holds a token in its registers.
@@ -121,7 +133,8 @@ PackedInput::PackedInput(Host host, const MatmulInput &input,
     });
     p.barrier();
     Pointer ofWarp = shared + lanes.lane % warps;
-    HalfRange range(reduceLanes(ofWarp.load(), warps, larger));
+    Scaling range(reduceLanes(ofWarp.load(), warps, larger),
+                  layout == Float8Tiles);
     squares = reduceLanes((ofWarp + warps).load(), warps, std::plus<Expr>());
     p.branch(equal(lanes.thread, 0), [&] {
       getFactor(p, token).store(input.getNormFactor(squares) * range.inverse);
@@ -129,16 +142,19 @@ PackedInput::PackedInput(Host host, const MatmulInput &input,
 
     Expr row = getRow(p, token);
     for (auto [i, first] : llvm::enumerate(firsts)) {
-      Exprs registers = own.round(i, range.scale, weights);
-      Expr offset = first * 2;
-      if (layout == Tiles) {
+      Exprs registers = layout == Float8Tiles
+                            ? own.roundToFloat8(i, range.scale)
+                            : own.round(i, range.scale, weights);
+      if (layout == Tiles)
         transposeInQuad(lanes, registers);
-        offset = SharedTile::locate(kTileTokens, token % 8, first) -
-                 token % 8 * SharedTile::kRowBytes;
-      }
+      Expr offset = first * (rowBytes / columns);
+      if (layout != Rows)
+        offset = SharedTile::locate(kTileTokens, token % 8, offset / 2) +
+                 offset % kChunk - token % 8 * SharedTile::kRowBytes;
       p.branch(first < columns, [&] {
         store(advance(row, offset),
-              gatherLanes(4, [&](int64_t lane) { return registers[lane]; }));
+              gatherLanes(std::ssize(registers),
+                          [&](int64_t lane) { return registers[lane]; }));
       });
     }
     alignVectors(p);
@@ -147,15 +163,15 @@ PackedInput::PackedInput(Host host, const MatmulInput &input,
 }
 
 void PackedInput::addTo(Launch &launch, bool writes) {
-  halvesBuffer = launch.add(halves, Extent::Address, writes);
+  valuesBuffer = launch.add(values, Extent::Address, writes);
   factorsBuffer = launch.add(factors, Extent::Whole, writes);
 }
 
 Expr PackedInput::getRow(ProgramBuilder &p, Expr token) const {
-  Expr start = getAddress(p.getBuffer(halvesBuffer).base);
+  Expr start = getAddress(p.getBuffer(valuesBuffer).base);
   if (layout == Rows)
-    return advance(start, token, 2 * columns);
-  start = advance(start, token / kTileTokens, 2 * columns * kTileTokens);
+    return advance(start, token, rowBytes);
+  start = advance(start, token / kTileTokens, rowBytes * kTileTokens);
   return advance(start, token % kTileTokens, SharedTile::kRowBytes);
 }
 

@@ -32,6 +32,9 @@ public:
   /// The 4 registers of a chunk, for a product with `weights`.
   Exprs round(size_t chunk, Expr scale, const WeightFragments &weights) const;
 
+  /// The same as 2 registers of e4m3.
+  Exprs roundToFloat8(size_t chunk, Expr scale) const;
+
   /// Over this thread's chunks: the largest magnitude, and the sum of squares
   /// that the norm needs.
   Expr max, squares;
@@ -50,7 +53,9 @@ struct PackedInput {
     /// A row for each token, whose chunks are what a lane needs for a step.
     Rows,
     /// A `SharedTile` for every `kTileTokens` tokens.
-    Tiles
+    Tiles,
+    /// The same with e4m3, in the order of the columns.
+    Float8Tiles
   };
   static constexpr int64_t kTileTokens = 128;
 
@@ -65,11 +70,11 @@ struct PackedInput {
   Pointer getFactor(ProgramBuilder &p, Expr token) const;
 
   Layout layout;
-  int64_t columns;
+  int64_t rowBytes;
 
 private:
-  View halves, factors;
-  size_t halvesBuffer = 0, factorsBuffer = 0;
+  View values, factors;
+  size_t valuesBuffer = 0, factorsBuffer = 0;
 };
 
 } // namespace mlir::llm::cuda

@@ -37,10 +37,8 @@ static Expr shuffle(Expr value, int64_t offset, gpu::ShuffleMode mode) {
   return Expr(b, op.getShuffleResult()).to(value.getType());
 }
 
-// The shuffle tells ptxas that a warp's lanes agree on its number.
 Lanes::Lanes(ProgramBuilder &p)
-    : thread(p.getThread()),
-      warp(shuffle(thread / kWarp, 0, gpu::ShuffleMode::IDX)),
+    : thread(p.getThread()), warp(makeUniform(thread / kWarp)),
       lane(thread % kWarp), quad(lane / 4), member(lane % 4) {}
 
 static unsigned getBytes(Type type) {
@@ -295,6 +293,15 @@ Expr cuda::decodeE4M3(Expr word) {
                  b.getType<Float8E4M3FNType>())};
 }
 
+Expr cuda::encodeE4M3(Expr low, Expr high) {
+  ImplicitLocOpBuilder &b = low.getBuilder();
+  Expr bytes(b, NVVM::ConvertF32x2ToF8x2Op::create(
+                    b, b.getI16Type(), high, low, NVVM::FPRoundingMode::RN,
+                    NVVM::SaturationMode::SATFINITE, /*relu=*/false,
+                    b.getType<Float8E4M3FNType>()));
+  return bytes.zeroExtend(b.getI32Type());
+}
+
 Expr cuda::larger(Expr lhs, Expr rhs) {
   return lhs.apply<arith::MaxNumFOp>(Value(rhs));
 }
@@ -302,6 +309,10 @@ Expr cuda::larger(Expr lhs, Expr rhs) {
 Expr cuda::approximateExp2(Expr power) {
   return emitPTX(power.getBuilder(), "ex2.approx.ftz.f32 $0, $1;", power, power,
                  /*readsUpdated=*/false, /*hasEffects=*/false)[0];
+}
+
+Expr cuda::makeUniform(Expr value) {
+  return shuffle(value, 0, gpu::ShuffleMode::IDX);
 }
 
 Expr cuda::exchange(Expr value, int64_t laneMask) {

@@ -101,10 +101,14 @@ Expr permuteBytes(Expr low, Expr::Operand high, Expr::Operand selector);
 Expr maskAndSet(Expr word, uint32_t mask, uint32_t bits);
 /// The two e4m3 in the low half of `word`, as halves.
 Expr decodeE4M3(Expr word);
+/// Rounds two f32 to e4m3, in the low half of an i32.
+Expr encodeE4M3(Expr low, Expr high);
 /// Ignores a NaN.
 Expr larger(Expr lhs, Expr rhs);
 Expr approximateExp2(Expr power);
 
+/// Tells ptxas that a warp's lanes agree on `value`.
+Expr makeUniform(Expr value);
 Expr exchange(Expr value, int64_t laneMask);
 /// Combines `value` over each aligned run of `lanes` lanes.
 Expr reduceLanes(Expr value, int64_t lanes,

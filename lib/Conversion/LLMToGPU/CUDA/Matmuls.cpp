@@ -4,6 +4,7 @@
 
 #include "../Epilogue.h"
 #include "../Schedules.h"
+#include "TensorCores.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -21,7 +22,15 @@ Matmuls::Matmuls(Host host, const MatmulInput &input, ArrayRef<Branch> branches)
     : host(host), chip(host.gpu), input(input),
       weights(QuantizedMatmulOp(branches[0].matmuls[0]).getWeight().getType(),
               chip),
-      branches(branches) {}
+      branches(branches) {
+  SchemeAttr scheme = weights.layout.scheme;
+  TypeAttr products = LLMDialect::ProductTypeAttrHelper(scheme.getContext())
+                          .getAttr(branches[0].matmuls[0]);
+  // A stage is then one group, and one slab of the input.
+  usesFloat8 = chip.hasWarpgroups && !products.getValue().isF16() &&
+               !scheme.isInteger() &&
+               scheme.getGroupSize() == SharedTile::kRowBytes;
+}
 
 int64_t Matmuls::countShares(int64_t panels) {
   return llvm::sum_of(llvm::map_range(branches, [&](Branch &branch) {

@@ -39,6 +39,8 @@ public:
   Chip chip;
   MatmulInput input;
   WeightFragments weights;
+  /// Whether tiles multiply 8-bit floats.
+  bool usesFloat8;
 
 private:
   SmallVector<Branch> branches;

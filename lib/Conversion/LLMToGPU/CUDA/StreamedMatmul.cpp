@@ -156,7 +156,7 @@ void StreamedProgram::fill(Expr turn) {
 
 void StreamedProgram::roundToken(InputChunks &chunks) {
   chunks.load(firstToken);
-  HalfRange range(reduceLanes(chunks.max, kWarp, larger));
+  Scaling range(reduceLanes(chunks.max, kWarp, larger));
   inverseScale = range.inverse;
   squares = reduceLanes(chunks.squares, kWarp, std::plus<Expr>());
   for (int64_t i = 0; i < shape.getLaneChunks(); ++i) {

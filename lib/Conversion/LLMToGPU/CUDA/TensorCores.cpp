@@ -126,13 +126,17 @@ void TensorCores::multiplyAsync(Exprs &sums, ArrayRef<Expr> left,
   sums.resize(count, p.splat(0, kScalar));
   Exprs inputs(left);
   inputs.push_back(describe(right, k));
-  sums = emitPTX(
-      p,
-      llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.f16.f16 {1}, "
-                    "{2}, ${3}, {4:d}, 1, 1, {5:d};",
-                    right.columns, list(0, count), list(count, count + 4),
-                    count + 4, adds, right.isTransposed),
-      sums, inputs, adds, /*hasEffects=*/true);
+  bool isHalf = right.types == "f16.f16";
+  sums = emitPTX(p,
+                 llvm::formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{"
+                               "2} {3}, {4}, ${5}, {6:d}, 1, 1{7};",
+                               right.columns, isHalf ? 16 : 32, right.types,
+                               list(0, count), list(count, count + 4),
+                               count + 4, adds,
+                               !isHalf              ? ""
+                               : right.isTransposed ? ", 1"
+                                                    : ", 0"),
+                 sums, inputs, adds, /*hasEffects=*/true);
 }
 
 void TensorCores::pin(MutableArrayRef<Expr> values) {
@@ -161,12 +165,13 @@ void TensorCores::wait(int64_t pending, MutableArrayRef<Expr> sums) {
   pin(sums);
 }
 
-HalfRange::HalfRange(Expr max) {
-  // The largest number lands below 2^15.
-  constexpr int64_t kTop = 14, kBias = 127, kFraction = 23;
+Scaling::Scaling(Expr max, bool isFloat8) {
+  constexpr int64_t kBias = 127, kFraction = 23;
+  // The exponent that the largest number gets.
+  int64_t top = isFloat8 ? 7 : 14;
   Builder &b = max.getBuilder();
   Expr exponent =
-      clamp(max.bitcast(b.getI32Type()) >> kFraction, kTop + 1, 2 * kBias);
-  scale = ((2 * kBias + kTop - exponent) << kFraction).bitcast(b.getF32Type());
-  inverse = ((exponent - kTop) << kFraction).bitcast(b.getF32Type());
+      clamp(max.bitcast(b.getI32Type()) >> kFraction, top + 1, 2 * kBias);
+  scale = ((2 * kBias + top - exponent) << kFraction).bitcast(b.getF32Type());
+  inverse = ((exponent - top) << kFraction).bitcast(b.getF32Type());
 }

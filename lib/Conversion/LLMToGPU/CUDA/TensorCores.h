@@ -55,6 +55,9 @@ public:
     bool isTransposed;
     Expr first;
     int64_t columns;
+    /// Of the two operands, in PTX. Only asynchronous products take 8-bit
+    /// floats, and two of those count as one f16 in every size and index.
+    StringRef types = "f16.f16";
   };
 
   /// Comes between computing `registers` and a run of products that use them.
@@ -80,9 +83,10 @@ private:
   bool isAsync;
 };
 
-/// Powers of two that bring numbers up to `max` into f16's range, and back.
-struct HalfRange {
-  explicit HalfRange(Expr max);
+/// Powers of two that bring numbers up to `max` into the range of f16, or of
+/// e4m3, and back.
+struct Scaling {
+  explicit Scaling(Expr max, bool isFloat8 = false);
   Expr scale, inverse;
 };
 

@@ -27,7 +27,7 @@ struct Shape {
   static std::optional<Shape> choose(const Matmuls &matmuls, int64_t maxSums);
 
   int64_t getInputBytes() const {
-    return SharedTile::getBytes(tokens, columns);
+    return SharedTile::getBytes(tokens, slabs * kSlab);
   }
   int64_t getSlotBytes() const {
     return getInputBytes() + warps * streams * stageBytes;
@@ -38,7 +38,7 @@ struct Shape {
   int64_t panels, streams;
   /// Of one panel in one stage.
   int64_t columns, stageBytes;
-  int64_t stages, depth;
+  int64_t slabs, stages, depth;
 };
 
 class TiledProgram {
@@ -56,6 +56,7 @@ private:
   Expr getWeights(Expr slot, int64_t stream) const;
   void fill(Expr stage);
   void multiply(Expr stage, MutableArrayRef<Exprs> sums);
+  void multiplyFloat8(Expr stage, MutableArrayRef<Exprs> sums);
   void finish(Matmuls::Branch &branch, ArrayRef<Exprs> sums);
 
   ProgramBuilder &p;
@@ -78,6 +79,7 @@ std::optional<Shape> Shape::choose(const Matmuls &matmuls, int64_t maxSums) {
   if (matmuls.chip.hasWarpgroups && shape.columns == kSlab &&
       weights.getBytes(kSlab) < 1024 && tune("TWIDE", 1))
     shape.columns *= 2;
+  shape.slabs = matmuls.usesFloat8 ? 1 : shape.columns / kSlab;
   shape.stageBytes = weights.getBytes(shape.columns);
   shape.stages = llvm::divideCeilSigned(matmuls.input.columns, shape.columns);
   // Small tiles leave room for a second workgroup.
@@ -134,14 +136,13 @@ void TiledProgram::fill(Expr stage) {
                     shape.stageBytes, existing});
   }
 
-  int64_t slabs = shape.columns / kSlab;
   int64_t slabBytes = SharedTile::getBytes(shape.tokens, kSlab);
   Expr own = lanes.warp * (slabBytes / shape.warps);
   Expr start = advance(packed.getRow(p, firstToken), own);
-  for (int64_t slab = 0; slab < slabs; ++slab)
+  for (int64_t slab = 0; slab < shape.slabs; ++slab)
     runs.push_back(
         {slot + own + slab * slabBytes,
-         advance(start, stage * slabs + slab,
+         advance(start, stage * shape.slabs + slab,
                  SharedTile::getBytes(PackedInput::kTileTokens, kSlab)),
          slabBytes / shape.warps});
   ring.fill(stage, p.index(shape.stages), runs);
@@ -178,6 +179,39 @@ void TiledProgram::multiply(Expr stage, MutableArrayRef<Exprs> sums) {
   }
 }
 
+/// Each group is summed apart, both for its scale and since these products keep
+/// fewer bits of a sum than f32 has.
+void TiledProgram::multiplyFloat8(Expr stage, MutableArrayRef<Exprs> sums) {
+  const WeightFragments &weights = matmuls.weights;
+  Expr slot = ring.acquire(stage);
+  bool isE4M3 = isa<Float8E4M3FNType>(weights.layout.scheme.getElementType());
+  TensorCores::Right right{{slot, shape.tokens},
+                           /*isTransposed=*/false,
+                           p.index(0),
+                           shape.tokens,
+                           isE4M3 ? "e4m3.e4m3" : "e5m2.e4m3"};
+  int64_t steps = shape.columns / kStep;
+  for (int64_t stream = 0; stream < shape.streams; ++stream) {
+    Expr block = getWeights(slot, stream);
+    Exprs left, dots;
+    for (int64_t step = 0; step < steps; ++step)
+      left.append(weights.loadFloat8(lanes, block, step));
+    Expr scales = weights.loadAffine(lanes, block, p.index(0)).scale;
+    cores.begin(left);
+    for (int64_t step = 0; step < steps; ++step)
+      cores.multiply(dots, ArrayRef(left).slice(4 * step, 4), right,
+                     step * kFragment);
+    cores.commit();
+    if (stream == shape.streams - 1)
+      fill(stage + (shape.depth - 1));
+    cores.wait(0, dots);
+    for (auto [i, sum] : llvm::enumerate(sums[stream]))
+      sum = multiplyAdd(dots[i], extractLane(scales, i / 2 % 2), sum);
+    cores.pin(sums[stream]);
+  }
+  ring.release(stage);
+}
+
 void TiledProgram::build() {
   p.loop(0, shape.depth - 1, 1, [&](Expr stage) { fill(stage); });
   auto split = [&](ArrayRef<Expr> all) {
@@ -189,7 +223,7 @@ void TiledProgram::build() {
   Exprs all(shape.streams * shape.tokens / 2, p.splat(0, kScalar));
   all = p.loop(0, shape.stages, 1, all, [&](Expr stage, Exprs all) {
     SmallVector<Exprs> sums = split(all);
-    multiply(stage, sums);
+    matmuls.usesFloat8 ? multiplyFloat8(stage, sums) : multiply(stage, sums);
     all.clear();
     for (const Exprs &own : sums)
       all.append(own);
@@ -243,7 +277,9 @@ bool cuda::canTile(const Matmuls &matmuls) {
 void cuda::launchTiled(Matmuls &matmuls) {
   Shape large = *Shape::choose(matmuls, kMaxSums);
   PackedInput packed(matmuls.host, matmuls.input, matmuls.weights,
-                     PackedInput::Tiles, large.stages * large.columns);
+                     matmuls.usesFloat8 ? PackedInput::Float8Tiles
+                                        : PackedInput::Tiles,
+                     large.stages * large.columns);
   auto countTiles = [&](const Shape &shape, Expr tokens) {
     return ceilDiv(tokens, shape.tokens) *
            matmuls.countShares(shape.warps * shape.panels);

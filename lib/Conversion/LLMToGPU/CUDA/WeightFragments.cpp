@@ -76,13 +76,33 @@ Expr WeightFragments::widenBytes(Expr quad, int64_t half) const {
          (getCodeFactor() / kRebias);
 }
 
+/// A word of each of the lane's rows.
+static Expr loadWords(const Lanes &lanes, Expr block, Expr word) {
+  return load(block + lanes.quad * 8 + word * PanelLayout::getWordOffset(1),
+              block.getBuilder().getI32Type(), 2);
+}
+
+Affine WeightFragments::loadAffine(const Lanes &lanes, Expr block,
+                                   Expr span) const {
+  return layout.loadAffine(span, [&](Expr start, Type element) {
+    int64_t bytes = element.getIntOrFloatBitWidth() / 8;
+    return cuda::load(block + lanes.quad * (2 * bytes) + start, element, 2);
+  });
+}
+
+Exprs WeightFragments::loadFloat8(const Lanes &lanes, Expr block,
+                                  int64_t step) const {
+  Exprs registers;
+  for (int64_t first : {8 * step, 8 * step + 4}) {
+    Expr words = loadWords(lanes, block, lanes.member + first);
+    registers.append({extractLane(words, 0), extractLane(words, 1)});
+  }
+  return registers;
+}
+
 WeightFragments::Rows WeightFragments::loadCodes(const Lanes &lanes, Expr block,
                                                  Expr column) const {
-  auto getWords = [&](Expr word) {
-    return cuda::load(block + lanes.quad * 8 +
-                          word * PanelLayout::getWordOffset(1),
-                      block.getBuilder().getI32Type(), 2);
-  };
+  auto getWords = [&](Expr word) { return loadWords(lanes, block, word); };
   Rows rows;
   if (!layout.scheme.getElementType().isInteger(4)) {
     for (int64_t i = 0; i < 2; ++i) {
@@ -127,10 +147,7 @@ Exprs WeightFragments::load(const Lanes &lanes, Expr blocks,
     Expr span = scheme.getSpan() % kStep == 0
                     ? column.like(first % size / scheme.getSpan())
                     : column / scheme.getSpan();
-    Affine affine = layout.loadAffine(span, [&](Expr start, Type element) {
-      int64_t bytes = element.getIntOrFloatBitWidth() / 8;
-      return cuda::load(block + lanes.quad * (2 * bytes) + start, element, 2);
-    });
+    Affine affine = loadAffine(lanes, block, span);
     Expr scales = (affine.scale * (1 / getCodeFactor())).to(b.getF16Type());
     Expr offsets = -affine.offset.to(b.getF16Type());
     for (int64_t row = 0; row < 2; ++row) {

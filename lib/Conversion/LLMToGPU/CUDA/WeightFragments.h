@@ -31,6 +31,11 @@ public:
   /// Two left operands, from the blocks that start at `blocks`.
   Exprs load(const Lanes &lanes, Expr blocks, int64_t step) const;
 
+  /// One left operand of 8-bit floats as they are, in the order of the columns.
+  Exprs loadFloat8(const Lanes &lanes, Expr block, int64_t step) const;
+  /// For the lane's two rows.
+  Affine loadAffine(const Lanes &lanes, Expr block, Expr span) const;
+
   PanelLayout layout;
 
 private:
