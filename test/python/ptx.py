@@ -1,6 +1,5 @@
 """Runs hand-written PTX on the test double of libcuda."""
 
-import os
 import sys
 
 import numpy as np
@@ -8,8 +7,6 @@ import numpy as np
 import harness
 
 RUNNER = harness.ROOT / "test" / "cuda" / "run_ptx.py"
-# With this variable set, the kernels run on the machine's GPU, which tests the tests.
-ENV = {} if os.environ.get("LLM_DIALECT_REAL_CUDA") else harness.cuda_env()
 # The line at which `module` puts the body.
 FIRST_LINE = 10
 
@@ -43,7 +40,7 @@ def run(folder, body, *arrays, target="sm_90a", status=0, **launch):
         file.write_bytes(array.tobytes())
     flags = [f"--{name}={value}" for name, value in launch.items()]
     command = [sys.executable, "-S", RUNNER, source, *files, *flags]
-    result = harness.run(command, status=status, env=ENV)
+    result = harness.run(command, status=status, env=harness.cuda_env())
     if status:
         return result.stderr
     return [

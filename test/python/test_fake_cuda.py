@@ -37,7 +37,10 @@ def wait():
 
 
 def run(code, status, **env):
-    env |= ptx.ENV | {"PYTHONPATH": str(ptx.RUNNER.parent), "PYTHONDONTWRITEBYTECODE": "1"}
+    env |= harness.cuda_env() | {
+        "PYTHONPATH": str(ptx.RUNNER.parent),
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
     return harness.run([sys.executable, "-S", "-c", PRELUDE + code], status=status, env=env)
 
 

@@ -32,15 +32,11 @@ Function each(Scalar) {
 }
 
 /// A number wins over NaN, and -0 is less than +0.
-template <typename T>
-T minimum(T a, T b) {
-  return b != b || a < b || (a == b && std::signbit(a)) ? a : b;
+double minimum(double a, double b) {
+  return std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b;
 }
 
-template <typename T>
-T maximum(T a, T b) {
-  return -minimum(-a, -b);
-}
+double maximum(double a, double b) { return -minimum(-a, -b); }
 
 /// Keeps 12 bits, for instructions whose relative error may be 2^-11.
 double coarsen(double value) {

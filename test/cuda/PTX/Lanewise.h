@@ -6,6 +6,7 @@
 
 #include "PTX/Decoder.h"
 
+#include <cmath>
 #include <type_traits>
 
 namespace fakecuda {
@@ -26,7 +27,7 @@ template <typename T>
 void writeLane(Row *rows, unsigned lane, T value) {
   if constexpr (std::is_same_v<T, float>) {
     rows[0][lane] =
-        value != value ? canonicalNaN : std::bit_cast<uint32_t>(value);
+        std::isnan(value) ? canonicalNaN : std::bit_cast<uint32_t>(value);
   } else if constexpr (sizeof(T) == 8) {
     rows[0][lane] = std::bit_cast<uint64_t>(value);
     rows[1][lane] = std::bit_cast<uint64_t>(value) >> 32;
