@@ -21,6 +21,7 @@ from cuda_rows import Call, Files, Goal, Op, Sizes, list_ops
 # Operands and results are rounded to f16.
 TOLERANCE = 5e-3
 DECODE_GOALS = {"q4": Goal("tokens", 480), "fp8": Goal("bandwidth", 0.75)}
+TIMED_OUT = "llm-run was stopped at --timeout"
 COLUMNS = ["Work", "Time", "Rate", "Of the bandwidth", "Peer", "Ratio", "Error", "Goal"]
 
 
@@ -91,7 +92,7 @@ class Runner:
                 output, message = process.communicate(timeout=self.timeout)
             except subprocess.TimeoutExpired:
                 process.kill()
-                output, message = process.communicate()[0], f"no end in {self.timeout} s"
+                output, message = process.communicate()[0], TIMED_OUT
         lines = [json.loads(line) for line in output.splitlines()]
         if process.returncode == 0:
             return lines, ""
@@ -108,6 +109,9 @@ class Runner:
         while rest := [call for call in calls if call not in results]:
             flags = [word for call in rest for word in ("--time-kernels", *call)]
             lines, message = self.start(bundle, "--repeat", self.rounds, *flags)
+            if message == TIMED_OUT:
+                # Other rows with the kernel that hangs would each take as long.
+                results |= dict.fromkeys(rest, Failure(message))
             # A kernel's fault ends the use of the GPU, so the calls after it get a new process.
             for call, line in zip(rest, [*lines, {"seconds": None}], strict=False):
                 if line["seconds"] is None:
@@ -130,7 +134,9 @@ def time_ours(runner: Runner, rows: dict[Op, Row], files: Files, checks: bool) -
         results = runner.time(bundle, list(dict.fromkeys(c for cs in calls.values() for c in cs)))
         for op, own in calls.items():
             row, last = rows[op], results[own[-1]]
-            row.failure = "; ".join(str(results[c]) for c in own if isinstance(results[c], Failure))
+            row.failure = next(
+                (str(results[c]) for c in own if isinstance(results[c], Failure)), ""
+            )
             if not isinstance(last, Failure):
                 row.seconds.append(last / op.copies)
             if checks and not row.failure:

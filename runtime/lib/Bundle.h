@@ -25,6 +25,11 @@ public:
   const Function &getModelFunction() const {
     return manifest.functions[getModel().function];
   }
+  /// Null if the model has none.
+  const Function *getSampler() const {
+    std::optional<size_t> index = getModel().sampler;
+    return index ? &manifest.functions[*index] : nullptr;
+  }
   const void *const *getWeights() const { return weights.addresses.data(); }
   /// Null if the CPU runs everything.
   Device *getDevice() const { return device.get(); }

@@ -220,3 +220,11 @@ LlmStatus llmSamplerSample(LlmSampler *sampler, const float *logits,
   return guard(
       [&] { *token = sampler->sample(makeSpan(logits, count, /*min=*/1)); });
 }
+
+LlmStatus llmSessionSample(LlmSession *session, const LlmAppend *appends,
+                           int64_t appendCount, LlmSampler *sampler,
+                           int32_t *tokens) {
+  return guard([&] {
+    session->sample(makeSpan(appends, appendCount), *sampler, tokens);
+  });
+}

@@ -92,23 +92,42 @@ void Context::enter(LlmEntry entry) {
 }
 
 void Context::call(const Function &function, std::span<const LlmTensor> inputs,
-                   std::span<LlmTensor> outputs) {
+                   std::span<LlmTensor> outputs,
+                   const std::function<void()> &then) {
   checkArguments(function, inputs, outputs.size());
   checkInterrupt();
-  inputBuffers.clear();
-  for (const LlmTensor &input : inputs)
-    inputBuffers.push_back(input.buffer);
-  outputBuffers.assign(outputs.size(), LlmBuffer{});
-
   memory.releaseAll();
   if (device)
     device->beginCall();
-  enter(function.entry);
-  std::exception_ptr error = std::exchange(failure, nullptr);
+  std::exception_ptr error;
+  try {
+    run(function, inputs, outputs);
+    if (then)
+      then();
+  } catch (...) {
+    error = std::current_exception();
+  }
   if (device)
     device->finish();
   if (error)
     std::rethrow_exception(error);
+}
+
+const void *Context::download(const void *address, int64_t bytes) {
+  void *copy = memory.allocate(bytes);
+  device->copy(copy, address, bytes);
+  return copy;
+}
+
+void Context::run(const Function &function, std::span<const LlmTensor> inputs,
+                  std::span<LlmTensor> outputs) {
+  inputBuffers.clear();
+  for (const LlmTensor &input : inputs)
+    inputBuffers.push_back(input.buffer);
+  outputBuffers.assign(outputs.size(), LlmBuffer{});
+  enter(function.entry);
+  if (failure)
+    std::rethrow_exception(std::exchange(failure, nullptr));
 
   for (size_t index = 0; index < outputs.size(); ++index) {
     const LlmTensor &type = function.outputs[index];

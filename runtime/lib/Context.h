@@ -10,6 +10,7 @@
 
 #include <csetjmp>
 #include <exception>
+#include <functional>
 #include <span>
 
 namespace llm::runtime {
@@ -25,8 +26,14 @@ public:
   DeviceContext *getDevice() const { return device.get(); }
 
   /// Checks the arguments and ends the life of the previous call's outputs.
+  /// `then` may queue more work before the device is waited for.
   void call(const Function &function, std::span<const LlmTensor> inputs,
-            std::span<LlmTensor> outputs);
+            std::span<LlmTensor> outputs,
+            const std::function<void()> &then = nullptr);
+  /// These two are for `then`, and their results live as its outputs do.
+  void run(const Function &function, std::span<const LlmTensor> inputs,
+           std::span<LlmTensor> outputs);
+  const void *download(const void *address, int64_t bytes);
   MemoryPool::Lease leaseOutput(const void *data) { return memory.lease(data); }
   void setInterrupt(LlmInterruptCallback callback, void *user) {
     interrupt = {callback, user};

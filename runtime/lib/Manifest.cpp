@@ -79,6 +79,22 @@ bool isModelFunction(const Function &function, const Model &model) {
                  function.outputs[Model::Logits]);
 }
 
+bool isSampler(const Function &function, const Model &model) {
+  auto list = [](LlmDType dtype) {
+    return LlmTensor{dtype, 1, {nullptr, {1}}};
+  };
+  std::array inputs = {LlmTensor{LLM_F32, 2, {nullptr, {1, model.vocabSize}}},
+                       list(LLM_I64),
+                       LlmTensor{LLM_I32, 0, {}},
+                       LlmTensor{LLM_F32, 0, {}},
+                       LlmTensor{LLM_I32, 0, {}},
+                       LlmTensor{LLM_I64, 0, {}}};
+  return function.name == "llm.sample" &&
+         std::ranges::equal(inputs, function.inputs, hasType) &&
+         std::ranges::equal(std::array{list(LLM_I32)}, function.outputs,
+                            hasType);
+}
+
 Model readModel(const Json &json, const std::vector<Function> &functions) {
   Model model{};
   model.vocabSize = json["vocab_size"].asInteger(1, INT32_MAX);
@@ -101,6 +117,9 @@ Model readModel(const Json &json, const std::vector<Function> &functions) {
                             "\", which lacks the signature of a model with ",
                             model.vocabSize, " tokens in its vocabulary");
   model.function = function - functions.begin();
+  for (size_t index = 0; index < functions.size(); ++index)
+    if (isSampler(functions[index], model))
+      model.sampler = index;
   return model;
 }
 

@@ -45,6 +45,8 @@ struct Model {
 
   /// An index into the manifest's functions.
   size_t function;
+  /// Another, if the bundle can choose tokens on its device.
+  std::optional<size_t> sampler;
   int64_t vocabSize, maxSeqLen, pageSize;
   std::vector<int32_t> endTokens;
   /// Whether a page holds only the state after its last position so far.

@@ -154,19 +154,40 @@ size_t Sampler::draw() {
   return index;
 }
 
+int64_t Sampler::getLimit(int64_t vocabSize) const {
+  return options.vocabLimit ? std::min(options.vocabLimit, vocabSize)
+                            : vocabSize;
+}
+
+std::array<LlmTensor, 6> Sampler::getDeviceInputs(const LlmTensor &logits) {
+  device.draws.resize(options.temperature == 0 ? 0 : logits.buffer.shape[0]);
+  std::ranges::generate(device.draws, std::ref(generator));
+  device.limit = static_cast<int32_t>(getLimit(logits.buffer.shape[1]));
+  device.topK = hasTopK(device.limit) ? static_cast<int32_t>(options.topK) : 0;
+  device.nucleus =
+      hasTopP()
+          ? static_cast<uint64_t>(std::ceil(std::ldexp(options.topP, 64))) - 1
+          : UINT64_MAX;
+  return {{logits,
+           {LLM_I64, 1, {device.draws.data(), {std::ssize(device.draws)}}},
+           {LLM_I32, 0, {&device.limit, {}}},
+           {LLM_F32, 0, {&options.temperature, {}}},
+           {LLM_I32, 0, {&device.topK, {}}},
+           {LLM_I64, 0, {&device.nucleus, {}}}}};
+}
+
 int32_t Sampler::sample(std::span<const float> logits) {
-  if (options.vocabLimit > 0 && options.vocabLimit < std::ssize(logits))
-    logits = logits.first(options.vocabLimit);
+  logits = logits.first(getLimit(std::ssize(logits)));
   int32_t best = findBest(logits);
   if (options.temperature == 0)
     return best;
 
-  bool hasTopK = options.topK > 0 && options.topK < std::ssize(logits);
-  computeWeights(hasTopK ? selectTopK(logits) : logits, logits[best]);
-  if (options.topP > 0 && options.topP < 1)
+  bool selects = hasTopK(std::ssize(logits));
+  computeWeights(selects ? selectTopK(logits) : logits, logits[best]);
+  if (hasTopP())
     applyTopP();
   size_t index = draw();
-  return hasTopK ? ids[index] : static_cast<int32_t>(index);
+  return selects ? ids[index] : static_cast<int32_t>(index);
 }
 
 } // namespace llm::runtime

@@ -200,11 +200,6 @@ void Session::lengthen(std::span<const LlmAppend> appends, Fill fill) {
   cache.collapseUsedMemory();
 }
 
-void Session::append(std::span<const LlmAppend> appends,
-                     LlmLogitsCallback callback, void *user) {
-  lengthen(appends, [&] { runChunks(appends, callback, user); });
-}
-
 void Session::pad(LlmSequence sequence, int64_t length) {
   int64_t current = getLength(sequence);
   if (current == 0 || length < current || length > model.maxSeqLen)
@@ -231,16 +226,9 @@ void Session::Chunk::clear() {
   origins.clear();
 }
 
-void Session::runChunks(std::span<const LlmAppend> appends,
-                        LlmLogitsCallback callback, void *user) {
-  auto flush = [&] {
-    const float *logits = runChunk();
-    for (int64_t row = 0; row < std::ssize(chunk.origins); ++row)
-      callback(user, chunk.origins[row].append, chunk.origins[row].token,
-               logits + row * model.vocabSize);
-    chunk.clear();
-  };
-
+template <typename Flush>
+void Session::forEachChunk(std::span<const LlmAppend> appends, bool wantsLogits,
+                           Flush flush) {
   chunk.clear();
   for (int64_t index = 0; index < std::ssize(appends); ++index) {
     const LlmAppend &append = appends[index];
@@ -249,7 +237,7 @@ void Session::runChunks(std::span<const LlmAppend> appends,
     for (int64_t position = sequence.cached; position < end; ++position) {
       if (position == sequence.cached || chunk.members.empty())
         chunk.members.push_back(append.sequence);
-      if (callback && position >= end - append.logitCount) {
+      if (wantsLogits && position >= end - append.logitCount) {
         chunk.wanted.push_back(static_cast<int32_t>(chunk.tokens.size()));
         chunk.origins.push_back({index, position - sequence.length});
       }
@@ -258,15 +246,72 @@ void Session::runChunks(std::span<const LlmAppend> appends,
       chunk.lengths.push_back(static_cast<int32_t>(end));
       chunk.rows.push_back(static_cast<int32_t>(chunk.members.size() - 1));
       if (std::ssize(chunk.tokens) == chunkTokens ||
-          std::ssize(chunk.wanted) * model.vocabSize >= maxChunkLogits)
+          std::ssize(chunk.wanted) * model.vocabSize >= maxChunkLogits) {
         flush();
+        chunk.clear();
+      }
     }
   }
   if (!chunk.tokens.empty())
     flush();
 }
 
-const float *Session::runChunk() {
+void Session::append(std::span<const LlmAppend> appends,
+                     LlmLogitsCallback callback, void *user) {
+  auto flush = [&] {
+    const float *logits = nullptr;
+    runChunk([&] { logits = fetchLogits(); });
+    for (int64_t row = 0; row < std::ssize(chunk.origins); ++row)
+      callback(user, chunk.origins[row].append, chunk.origins[row].token,
+               logits + row * model.vocabSize);
+  };
+  lengthen(appends, [&] { forEachChunk(appends, callback != nullptr, flush); });
+}
+
+void Session::sample(std::span<const LlmAppend> appends, Sampler &sampler,
+                     int32_t *tokens) {
+  auto flush = [&] {
+    const int32_t *chosen = nullptr;
+    const float *logits = nullptr;
+    auto choose = [&] {
+      chosen = sampleOnDevice(sampler);
+      logits = chosen ? nullptr : fetchLogits();
+    };
+    runChunk(std::ref(choose));
+    auto size = static_cast<size_t>(model.vocabSize);
+    for (size_t row = 0; row < chunk.wanted.size(); ++row)
+      *tokens++ =
+          chosen ? chosen[row] : sampler.sample({logits + row * size, size});
+  };
+  lengthen(appends, [&] { forEachChunk(appends, true, flush); });
+}
+
+const float *Session::fetchLogits() {
+  const void *logits = outputs[Model::Logits].buffer.data;
+  if (Device::isAddress(logits))
+    logits =
+        context.download(logits, std::ssize(chunk.wanted) * model.vocabSize *
+                                     int64_t{sizeof(float)});
+  return static_cast<const float *>(logits);
+}
+
+const int32_t *Session::sampleOnDevice(Sampler &sampler) {
+  const Function *program = context.getBundle().getSampler();
+  const LlmTensor &logits = outputs[Model::Logits];
+  if (!program || !Device::isAddress(logits.buffer.data))
+    return nullptr;
+  LlmTensor result{};
+  context.run(*program, sampler.getDeviceInputs(logits), {&result, 1});
+  std::span tokens(static_cast<const int32_t *>(result.buffer.data),
+                   result.buffer.shape[0]);
+  auto isToken = [&](int32_t id) { return id >= 0 && id < model.vocabSize; };
+  return tokens.size() == chunk.wanted.size() &&
+                 std::ranges::all_of(tokens, isToken)
+             ? tokens.data()
+             : nullptr;
+}
+
+void Session::runChunk(const std::function<void()> &then) {
   // The table is no wider than this chunk needs, as kernels may size their work
   // by it.
   int64_t width = std::ranges::max(chunk.positions) / model.pageSize + 1;
@@ -290,8 +335,14 @@ const float *Session::runChunk() {
                                      {std::ssize(chunk.members), width}};
   std::span<const LlmTensor> caches = cache.getTensors();
   std::ranges::copy(caches, inputs.begin() + Model::FirstCacheIn);
-  context.call(function, inputs, outputs);
+  context.call(function, inputs, outputs, [&] {
+    checkOutputs();
+    then();
+  });
+}
 
+void Session::checkOutputs() const {
+  std::span<const LlmTensor> caches = cache.getTensors();
   for (size_t layer = 0; layer < caches.size(); ++layer)
     if (outputs[Model::FirstCacheOut + layer].buffer.data !=
         caches[layer].buffer.data)
@@ -303,7 +354,6 @@ const float *Session::runChunk() {
   if (!hasType(logits, expected))
     fail(LLM_BAD_BUNDLE, "'", function.name, "' gave logits of ",
          describe(logits), " instead of ", describe(expected));
-  return static_cast<const float *>(logits.buffer.data);
 }
 
 } // namespace llm::runtime

@@ -5,6 +5,7 @@
 
 #include "Context.h"
 #include "PagedCache.h"
+#include "Sampler.h"
 
 namespace llm::runtime {
 
@@ -21,6 +22,8 @@ public:
   int64_t getLength(LlmSequence sequence) const;
   void append(std::span<const LlmAppend> appends, LlmLogitsCallback callback,
               void *user);
+  void sample(std::span<const LlmAppend> appends, Sampler &sampler,
+              int32_t *tokens);
 
 private:
   struct Sequence {
@@ -64,10 +67,18 @@ private:
   /// `fill` writes the pages. If it fails, every sequence stays as it was.
   template <typename Fill>
   void lengthen(std::span<const LlmAppend> appends, Fill fill);
-  void runChunks(std::span<const LlmAppend> appends, LlmLogitsCallback callback,
-                 void *user);
-  /// Returns the wanted logits.
-  const float *runChunk();
+  /// Calls `flush` for each chunk, which has wanted tokens only if
+  /// `wantsLogits`.
+  template <typename Flush>
+  void forEachChunk(std::span<const LlmAppend> appends, bool wantsLogits,
+                    Flush flush);
+  /// `then` is that of Context::call, and may use the logits.
+  void runChunk(const std::function<void()> &then);
+  void checkOutputs() const;
+  /// Gives the wanted logits in the host's memory.
+  const float *fetchLogits();
+  /// Null where the host has to do it, or to say what is wrong with the logits.
+  const int32_t *sampleOnDevice(Sampler &sampler);
 
   Context &context;
   const Model &model;

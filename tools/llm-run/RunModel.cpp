@@ -50,16 +50,13 @@ public:
     check(llmSessionAppend(session.get(), &request, 1, forward, &receive));
   }
 
-  /// Keeps the last token's logits for `sample`.
-  void append(std::span<const int32_t> tokens) {
-    append(tokens, !tokens.empty(),
-           [this](const float *logits) { lastLogits = logits; });
-  }
-
-  int32_t sample() {
-    int32_t token = 0;
-    check(llmSamplerSample(sampler.get(), lastLogits, info.vocabSize, &token));
-    return token;
+  /// Returns the token that follows. Fails on NaN logits.
+  int32_t append(std::span<const int32_t> tokens) {
+    LlmAppend request{sequence, tokens.data(), std::ssize(tokens),
+                      !tokens.empty()};
+    int32_t next = 0;
+    check(llmSessionSample(session.get(), &request, 1, sampler.get(), &next));
+    return next;
   }
 
   void truncate(int64_t length) {
@@ -76,7 +73,6 @@ private:
   Owner<LlmSampler> sampler;
   LlmModelInfo info{};
   LlmSequence sequence = 0;
-  const float *lastLogits = nullptr;
 };
 
 /// The tokens a second at which `feed` appends `tokens` after `depth` others.
@@ -94,8 +90,6 @@ double measureRate(Model &model, std::span<const int32_t> tokens, int64_t depth,
   double seconds = measureSeconds(
       std::max(repeat, 1), [&] { model.truncate(depth); },
       [&] { feed(tokens); });
-  // Sampling fails on NaN, whose timing would mean nothing.
-  model.sample();
   return static_cast<double>(tokens.size()) / seconds;
 }
 
@@ -133,9 +127,8 @@ void generate(const Options &options) {
 
   int64_t promptLength = std::ssize(options.tokens);
   model.checkFits(promptLength, "the prompt");
-  model.append(options.tokens);
+  int32_t token = model.append(options.tokens);
   for (int64_t count = 1; count <= options.maxTokens; ++count) {
-    int32_t token = model.sample();
     if (std::ranges::count(stop, token))
       break;
     // main reports a failed write.
@@ -148,7 +141,7 @@ void generate(const Options &options) {
                 << info.maxSeqLen << " tokens is full\n";
       break;
     }
-    model.append({&token, 1});
+    token = model.append({&token, 1});
   }
   model.report(options);
 }

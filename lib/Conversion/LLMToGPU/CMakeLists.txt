@@ -22,5 +22,6 @@ llm_dialect_library(LLMToGPU
   Recurrence.cpp
   Rope.cpp
   Rows.cpp
+  Sampling.cpp
   TileProduct.cpp
   LINK LLMSchedule)

@@ -97,10 +97,16 @@ struct ConvertLLMToGPUPass
           std::max(programs, static_cast<int64_t>(launch.getProgram()) + 1);
     });
     DenseSet<Value> computedInputs = findComputedInputs(module);
-    return convertKernels(
-        module, [&](KernelBuilder &b, ArrayRef<Operation *> ops) {
-          return schedule({b, gpu, programs, computedInputs}, ops);
-        });
+    if (failed(convertKernels(
+            module, [&](KernelBuilder &b, ArrayRef<Operation *> ops) {
+              return schedule({b, gpu, programs, computedInputs}, ops);
+            })))
+      return failure();
+    for (auto function : module.getOps<func::FuncOp>())
+      if (gpu.getApi() == "cuda" &&
+          function->hasAttr(LLMDialect::ModelAttrHelper::getNameStr()))
+        return addSampler(function, *target, programs);
+    return success();
   }
 };
 } // namespace

@@ -129,12 +129,18 @@ private:
     return root.getDefiningOp()->hasAttr(kOnDevice);
   }
 
+  bool staysOnDevice(OpOperand &returned) {
+    return function.getResultAttr(returned.getOperandNumber(), kOnDevice) !=
+           nullptr;
+  }
+
   bool isUsedByHost(Value buffer, bool mayReturn) {
-    return llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+    return llvm::any_of(buffer.getUses(), [&](OpOperand &use) {
+      Operation *user = use.getOwner();
       if (auto view = dyn_cast<ViewLikeOpInterface>(user))
         return isUsedByHost(view.getViewDest(), mayReturn);
       if (isa<func::ReturnOp>(user))
-        return !mayReturn;
+        return !mayReturn && !staysOnDevice(use);
       return !isa<LaunchOp, memref::DimOp, gpu::MemcpyOp, gpu::MemsetOp>(
                  user) &&
              !getKernel(user) && !isPlainCopy(user) && !isClear(user);

@@ -9,6 +9,7 @@
 #define LLMDIALECT_LIB_CONVERSION_LLMTOGPU_SCHEDULES_H
 
 #include "Launch.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::llm {
 
@@ -45,6 +46,11 @@ void launchAttention(Host host, AttentionOp op);
 View allocateParts(KernelBuilder &b, AttentionOp op, Expr count);
 void launchMerge(Host host, AttentionOp op, const View &parts);
 void launchRecurrence(Host host, RecurrenceOp op);
+
+/// Leaves the logits of `model` on a CUDA device, and adds a function that
+/// chooses tokens from them there.
+LogicalResult addSampler(func::FuncOp model, TargetAttr target,
+                         int64_t &programs);
 
 /// Element `column` of a row of `size`, as f32, or zero past its end.
 Expr loadPadded(Pointer row, Expr column, int64_t size, int64_t paddedSize);

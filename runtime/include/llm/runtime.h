@@ -260,6 +260,11 @@ void llmSamplerDestroy(LlmSampler *sampler);
 /// The same logits and options give the same tokens on every platform.
 LlmStatus llmSamplerSample(LlmSampler *sampler, const float *logits,
                            int64_t count, int32_t *token);
+/// As `llmSessionAppend`, but writes to `tokens`, in order, what the sampler
+/// chooses from each row of logits. A CUDA bundle does that on its GPU.
+LlmStatus llmSessionSample(LlmSession *session, const LlmAppend *appends,
+                           int64_t appendCount, LlmSampler *sampler,
+                           int32_t *tokens);
 
 #ifdef __cplusplus
 }
