@@ -27,9 +27,26 @@ void require(LlmStatus status) {
   std::_Exit(1);
 }
 
-/// Takes `SEQUENCE COUNT IDS...` for each sequence, and gives all the logits.
-LlmStatus append(LlmSession *session, int64_t vocabSize, std::istream &words,
+LlmStatus sample(LlmSession *session, const std::vector<LlmAppend> &batch,
                  std::ostream &value) {
+  std::vector<int32_t> tokens;
+  for (const LlmAppend &append : batch)
+    tokens.resize(tokens.size() + append.logitCount);
+  LlmSampler *sampler = nullptr;
+  require(llmSamplerCreate({1, 40, 0.9F, 1, 0}, &sampler));
+  LlmStatus status = llmSessionSample(session, batch.data(), std::ssize(batch),
+                                      sampler, tokens.data());
+  llmSamplerDestroy(sampler);
+  for (size_t index = 0; index < tokens.size(); ++index)
+    value << (index ? ',' : '[') << tokens[index];
+  value << ']';
+  return status;
+}
+
+/// Takes `SEQUENCE COUNT IDS...` for each sequence, and gives all the logits,
+/// or a token from each row of them.
+LlmStatus append(LlmSession *session, int64_t vocabSize, bool samples,
+                 std::istream &words, std::ostream &value) {
   std::deque<std::vector<int32_t>> tokens;
   std::vector<LlmAppend> batch;
   for (int32_t sequence = 0, count = 0; words >> sequence >> count;) {
@@ -37,6 +54,8 @@ LlmStatus append(LlmSession *session, int64_t vocabSize, std::istream &words,
       words >> token;
     batch.push_back({sequence, tokens.back().data(), count, count});
   }
+  if (samples)
+    return sample(session, batch, value);
   const char *separator = "";
   auto print = [&](const float *logits) {
     for (int64_t index = 0; index < vocabSize; ++index, separator = ",")
@@ -57,8 +76,8 @@ LlmStatus execute(LlmContext *context, LlmSession *session, int64_t vocabSize,
                   std::istream &words, std::ostream &value) {
   std::string command;
   words >> command;
-  if (command == "append")
-    return append(session, vocabSize, words, value);
+  if (command == "append" || command == "sample")
+    return append(session, vocabSize, command == "sample", words, value);
   if (command == "report") {
     const char *json = nullptr;
     require(llmContextGetDeviceReport(context, &json));

@@ -87,6 +87,20 @@ TEST_F(SessionTest, EndsExactlyAtMaxSeqLen) {
       failsWith(append(first, {1}), LLM_CACHE_FULL, "max_seq_len of 30"));
 }
 
+TEST_F(SessionTest, PaddingRepeatsTheFirstPage) {
+  open();
+  EXPECT_TRUE(failsWith(llmSequencePad(session, first, 8), LLM_INVALID_ARGUMENT,
+                        "0 tokens to 8"));
+  ASSERT_OK(append(first, {1, 2, 3, 4}));
+  for (int64_t length : {3, maxSeqLen + 1})
+    EXPECT_TRUE(failsWith(llmSequencePad(session, first, length),
+                          LLM_INVALID_ARGUMENT, "cannot pad"));
+  ASSERT_OK(llmSequencePad(session, first, 10));
+  ASSERT_OK(append(first, {9}));
+  EXPECT_EQ(rows[0].logits[MockHash0],
+            getHash({1, 2, 3, 4, 1, 2, 3, 4, 1, 2, 9}, 11));
+}
+
 TEST_F(SessionTest, CommitsALargeCacheLazily) {
   edit("manifest.json", ": 30,", ": 2147483647,");
   open();
