@@ -92,6 +92,8 @@ def run(command, *, status=0, stdin=None, env=None, timeout=120):
         f"{' '.join(command)} exited with {result.returncode}:\n{result.stderr[:4000]}"
     )
     assert not re.search(r"^Validation \w+", result.stdout, re.MULTILINE), result.stdout[:4000]
+    # A misuse of the CUDA driver in a destructor, or a leak, changes no exit status.
+    assert status or "fake libcuda:" not in result.stderr, result.stderr[:4000]
     return result
 
 
