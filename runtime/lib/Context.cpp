@@ -65,7 +65,11 @@ Context::Context(const Bundle &bundle, LlmContextOptions options)
     from(self).threads.parallelFor(task, closure, count);
   };
   allocate = [](const LlmServices *self, int64_t bytes) {
-    return from(self).serve([=] { return from(self).memory.allocate(bytes); });
+    return from(self).serve([=] {
+      // A small kernel has no parallel loop, but it has a result.
+      from(self).checkInterrupt();
+      return from(self).memory.allocate(bytes);
+    });
   };
   release = [](const LlmServices *self, void *block) {
     if (Device::isAddress(block))
