@@ -29,6 +29,7 @@ add_subdirectory(lib)
 add_subdirectory(runtime)
 add_subdirectory(tools/llm-opt)
 add_subdirectory(tools/llm-translate)
+add_subdirectory(python)
 add_subdirectory(test)
 add_subdirectory(bench)
 

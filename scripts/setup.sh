@@ -2,7 +2,7 @@
 # checkout. Each step does only what is still missing.
 
 BUILD_PACKAGES=(
-  ca-certificates cmake ninja-build python3-venv
+  ca-certificates cmake ninja-build patchelf python3-dev python3-venv
   clang-22 lld-22 liblld-22-dev llvm-22-dev llvm-22-tools libmlir-22-dev mlir-22-tools
   libspirv-cross-c-shared-dev spirv-tools
   libcli11-dev libdlpack-dev libgtest-dev libzstd-dev nlohmann-json3-dev zlib1g-dev
@@ -39,7 +39,7 @@ install_system_packages() {
 
 # install_python_packages [EXTRA,...]: llmc in .venv, with the named extras of pyproject.toml.
 install_python_packages() {
-  local extras=${1:+[$1]} stamp=.venv/installed${1:+-$1} wanted
+  local extras="[build${1:+,$1}]" stamp=.venv/installed${1:+-$1} wanted
   wanted="$PWD $(cksum <pyproject.toml)"
   [[ -f $stamp && $(<"$stamp") == "$wanted" ]] && return
   if [[ ! -x .venv/bin/pip ]]; then

@@ -1,30 +1,21 @@
-"""Describes a compiled bundle and generates tokens with it."""
+"""Describes and loads a compiled bundle."""
 
 import math
-from collections.abc import Iterator, Sequence
+import os
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from llm_dialect import native
 from llm_dialect.checkpoint import is_checkpoint
-from llm_dialect.support import Error, read_object
+from llm_dialect.support import Error, StrPath, read_object, require_count
+
+if TYPE_CHECKING:
+    from llm_dialect import _runtime
+    from llm_dialect.function import Function
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Sampling:
-    """How to generate. `None` leaves the choice to the runtime."""
-
-    max_tokens: int | None = None
-    temperature: float = 0
-    top_k: int | None = None
-    top_p: float | None = None
-    seed: int | None = None
-    threads: int | None = None
-    gpu: str | None = None
 
 
 def is_bundle(folder: Path) -> bool:
@@ -33,29 +24,45 @@ def is_bundle(folder: Path) -> bool:
 
 
 class Bundle:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder.absolute()
-        self._file = folder / "manifest.json"
+    """A compiled folder. Its code and weights load when they are first needed."""
+
+    def __init__(
+        self, folder: StrPath, *, threads: int | None = None, gpu: str | None = None
+    ) -> None:
+        self.folder = Path(folder).absolute()
+        self._threads = require_count("threads", threads)
+        self._gpu = gpu or ""
+        self._context: _runtime.Context | None = None
+        self._lock = threading.RLock()
+        self._functions: dict[str, Function] = {}
+        self._file = Path(folder, "manifest.json")
         self.manifest = read_object(self._file)
         if (version := self.manifest.get("format_version")) != FORMAT_VERSION:
             raise Error(f"{self._file} has format version {version}; expected {FORMAT_VERSION}")
 
-    @contextmanager
-    def generate(
-        self, prompt: Sequence[int], sampling: Sampling, *, stop: int | None, vocab_limit: int
-    ) -> Iterator[Iterator[int]]:
-        """Gives the ids that follow `prompt`, all below `vocab_limit`, as they are sampled."""
-        if "model" not in self.manifest:
-            raise Error(f"{self.folder} holds no language model; call its functions with llm-run")
-        with self._reading():
-            vocab_limit = min(vocab_limit, self.manifest["model"]["vocab_size"])
-        if stop is not None and stop >= vocab_limit:
-            stop = None
-        options = asdict(sampling) | {"stop": stop, "vocab_limit": vocab_limit}
-        flags = [f"--{k.replace('_', '-')}={v}" for k, v in options.items() if v is not None]
-        args = [str(self.folder), "--generate", "--tokens-file", "-", *flags]
-        with native.stream("llm-run", *args, stdin=",".join(map(str, prompt))) as lines:
-            yield map(int, lines)
+    def __getitem__(self, name: str) -> "Function":
+        """The function of that name. All of a bundle's share its threads, and take turns."""
+        if function := self._functions.get(name):
+            return function
+        from llm_dialect.function import Function
+
+        with self._lock, self._reading():
+            self._context = self._context or self.load()
+            entries = {entry["name"]: entry for entry in self.manifest["functions"]}
+            if name not in entries:
+                names = ", ".join(entries) or "none"
+                raise Error(f"{self.folder} has no function '{name}'; it has {names}")
+            self._functions[name] = Function(self._context, self._lock, entries[name])
+        return self._functions[name]
+
+    def load(self) -> "_runtime.Context":
+        """Loads the code and weights anew, with threads to run them."""
+        from llm_dialect import _runtime
+
+        context = _runtime.Context(os.fsencode(self.folder), self._threads, self._gpu)
+        if read_object(self.folder / self._file.name) != self.manifest:
+            raise Error(f"{self.folder} was compiled again after it was opened; open it anew")
+        return context
 
     def describe(self) -> dict[str, object]:
         """The manifest's main facts, under labels for people."""

@@ -5,14 +5,13 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from llm_dialect import checkpoint, native
 from llm_dialect.arguments import DEFAULT_MAX_TOKENS, make_parser
-from llm_dialect.bundle import Bundle, Sampling, is_bundle
+from llm_dialect.bundle import Bundle, is_bundle
 from llm_dialect.cache import cached_bundle
 from llm_dialect.compiler import Options, compile_checkpoint
 from llm_dialect.support import Error, note
@@ -39,13 +38,14 @@ def main() -> int:
 
 
 def _compile(args: Namespace) -> None:
-    options = Options(**_given(args, Options))
+    options = Options(**_given(args, Options.__annotations__))
     folder = checkpoint.locate(args.model, weights=not options.no_weights)
     compile_checkpoint(folder, Path(args.output), options)
     note(f"Wrote {args.output}")
 
 
 def _run(args: Namespace) -> None:
+    from llm_dialect.model import Model, Sampling
     from llm_dialect.tokenizer import Tokenizer
 
     folder, options = _locate(args)
@@ -54,17 +54,18 @@ def _run(args: Namespace) -> None:
     prompt = tokenizer.encode(args.prompt) if raw else tokenizer.encode_chat(args.prompt)
     if not prompt:
         raise Error("--prompt is empty, and this model has no start token to continue from")
-    given = _given(args, Sampling)
-    sampling = Sampling(max_tokens=given.pop("max_tokens", DEFAULT_MAX_TOKENS), **given)
-    with _open(folder, options).generate(
-        prompt, sampling, stop=tokenizer.end_token, vocab_limit=tokenizer.size
-    ) as ids:
-        answer = ids if "max_tokens" in args else _noting_the_default_limit(ids)
-        # Raw text continues the prompt, so its first space belongs to it.
-        for text in tokenizer.decode(answer, after=prompt if raw else ()):
-            sys.stdout.buffer.write(text.encode())
-            sys.stdout.buffer.flush()
-    print()
+    bundle = _open(folder, options, **_given(args, ["threads", "gpu"]))
+    model = Model(bundle, tokenizer=tokenizer)
+    sequence = model.sequence(prompt)
+    answer = sequence.sample(**_given(args, Sampling.__annotations__))
+    for text in model.decode_answer(prompt, answer, raw=raw):
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+    print(flush=True)
+    if "max_tokens" not in args and len(sequence) - len(prompt) == DEFAULT_MAX_TOKENS:
+        note(f"Stopped after {DEFAULT_MAX_TOKENS} tokens; --max-tokens allows more")
+    elif len(sequence) > model.max_seq_len:
+        note(f"Stopped because the context of {model.max_seq_len} tokens is full")
 
 
 def _inspect(args: Namespace) -> None:
@@ -92,7 +93,7 @@ def _targets(args: Namespace) -> None:
 
 def _locate(args: Namespace) -> tuple[Path, Options | None]:
     """A bundle's folder, or a checkpoint's with the options to compile it with."""
-    given = _given(args, Options)
+    given = _given(args, Options.__annotations__)
     if not is_bundle(Path(args.model)):
         options = Options(**given)
         return checkpoint.locate(args.model), options
@@ -102,19 +103,12 @@ def _locate(args: Namespace) -> tuple[Path, Options | None]:
     return Path(args.model), None
 
 
-def _open(folder: Path, options: Options | None) -> Bundle:
-    return Bundle(cached_bundle(folder, options) if options else folder)
+def _open(folder: Path, options: Options | None, **loading: Any) -> Bundle:
+    return Bundle(cached_bundle(folder, options) if options else folder, **loading)
 
 
-def _given(args: Namespace, kind: type[Options | Sampling]) -> dict[str, Any]:
-    return {field.name: getattr(args, field.name) for field in fields(kind) if field.name in args}
-
-
-def _noting_the_default_limit(ids: Iterable[int]) -> Iterator[int]:
-    for count, token in enumerate(ids, 1):
-        yield token
-        if count == DEFAULT_MAX_TOKENS:
-            note(f"\nStopped after {count} tokens; --max-tokens allows more")
+def _given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if name in args}
 
 
 def _table(facts: Mapping[str, object]) -> str:

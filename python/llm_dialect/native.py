@@ -37,8 +37,8 @@ def import_extension(name: str) -> ModuleType:
         return importlib.import_module(f"{__package__}.{name}")
     except ImportError as error:
         raise Error(
-            f"cannot load a native part of llm_dialect: {error}; build it with "
-            "scripts/quickstart, or with CMake given a Python_EXECUTABLE that has nanobind"
+            f"cannot load a native part of llm_dialect: {error}; run scripts/quickstart, or build "
+            "the CMake target llm-python with a Python_EXECUTABLE that has nanobind"
         ) from error
 
 

@@ -16,6 +16,10 @@ from llm_dialect.support import Error, read_object, read_text
 _BREAK = "\ufdd0"
 
 
+def has_tokenizer(folder: Path) -> bool:
+    return (folder / "tokenizer.json").is_file() or (folder / "tokenizer.model").is_file()
+
+
 class Tokenizer:
     """The tokenizer of a checkpoint or a bundle."""
 
@@ -25,6 +29,7 @@ class Tokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._folder = folder
+        self._removes_breaks = False
         self._template = _find_template(folder, config)
         if "added_tokens_decoder" not in config:
             config |= _read_optional(folder / "special_tokens_map.json")
@@ -80,8 +85,10 @@ class Tokenizer:
         spelled = [token.content for token in added if token.special and token.content in prompt]
         if not spelled:
             return prompt
-        steps = [normalizers.Replace(_BREAK, ""), self._tokenizer.normalizer]
-        self._tokenizer.normalizer = normalizers.Sequence([s for s in steps if s is not None])
+        if not self._removes_breaks:
+            steps = [normalizers.Replace(_BREAK, ""), self._tokenizer.normalizer]
+            self._tokenizer.normalizer = normalizers.Sequence([s for s in steps if s is not None])
+            self._removes_breaks = True
         starts = "|".join(map(re.escape, spelled))
         return re.sub(f"(?={starts})(.)", rf"\1{_BREAK}", prompt, flags=re.DOTALL)
 

@@ -1,7 +1,12 @@
 """Fixtures for all tests. Plain helpers are in harness.py and oracles.py."""
 
+import contextlib
 import functools
 import itertools
+import os
+import signal
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -53,3 +58,28 @@ def checkpoint(tmp_path_factory):
         return checkpoints.save(config, tmp_path_factory.mktemp(name), **storage)
 
     return save
+
+
+@pytest.fixture
+def ctrl_c():
+    """`with ctrl_c():` expects its body, which would run for very long, to be interrupted.
+
+    The signal comes from a Python thread, so the body must also have released the GIL.
+    """
+
+    @contextlib.contextmanager
+    def interrupted():
+        timer = threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT])
+        start = time.thread_time()
+        timer.start()
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                yield
+        finally:
+            timer.cancel()
+        assert time.thread_time() - start < 5
+
+    # A test run in the background inherits an ignored SIGINT.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield interrupted
+    signal.signal(signal.SIGINT, previous)
