@@ -14,6 +14,7 @@ import test_ops_cache as cache
 import test_ops_fp8 as fp8
 import test_ops_layers as layers
 import test_ops_quantized as quantized
+import test_ops_recurrence as recurrence
 import test_ops_shapes as shapes
 from expected import F32_SUMS, Expected, Rows, Trial, close
 from op_suite import LIST, Cache, function, normal, tensor
@@ -51,7 +52,10 @@ class Casts:
         others = np.array([1e-40, 1e30, np.inf, np.nan, *10 ** rng.uniform(-6, 6, 99)], np.float32)
         x = np.concatenate([steps, ties, *near, others])
         x = np.concatenate([x, -x])
-        outputs = [Expected(codes.astype(np.float32), name) for name in ("f32", "f16")]
+        # Some of the codes are signalling NaNs.
+        with np.errstate(invalid="ignore"):
+            numbers = codes.astype(np.float64)
+        outputs = [Expected(numbers, name) for name in ("f32", "f16")]
         yield Trial([codes, x], [*outputs, Expected(x.astype(dtype), self.dtype)])
 
 
@@ -129,6 +133,7 @@ OPS = {
     **_sample(cache, "copy", "create", "access0", "access3"),
     **_sample(layers, "norm0", "norm3", "norm4", "rope7", "rope11"),
     **_sample(fp8, "assemble0", "assemble3"),
+    **_sample(recurrence, "scan1"),
     **_sample(shapes, "chain3"),
     **{f"casts-{name}": Casts(name) for name in ("f8E4M3FN", "f8E5M2")},
     **{f"roundtrip-{name}": quantized.RoundTrip(name, 19, 100) for name in ("q4f16_1", E4M3)},

@@ -49,6 +49,12 @@ def digest_files(files):
     return digest(*(hashlib.sha256(file.read_bytes()).digest() for file in files))
 
 
+def write_archive(path, files):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, file in files.items():
+            archive.write(file, name)
+
+
 class Store:
     """Files that are named after what they were made from, so that none is ever out of date."""
 
@@ -76,13 +82,9 @@ class Store:
         return self.make(f"{name}.npz", lambda path: np.savez_compressed(path, array)).name
 
     def add_files(self, folder, names):
-        def write(path):
-            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-                for name in names:
-                    archive.write(folder / name, name)
-
-        key = digest(names, digest_files(folder / name for name in names))
-        return self.make(f"{key}.zip", write).name
+        files = {name: folder / name for name in names}
+        key = digest(names, digest_files(files.values()))
+        return self.make(f"{key}.zip", lambda path: write_archive(path, files)).name
 
 
 class Packer:
@@ -205,7 +207,7 @@ def write_pack(folder, jobs, cache):
     shutil.copy(HERE / "cuda_runner.py", folder / "run")
 
 
-def add_table(folder, packer, bundles):
+def add_table(archive, packer, bundles):
     bench = harness.ROOT / "bench"
     scripts = sorted(bench.glob("cuda_*.py"))
     key = digest(digest_files(scripts), packer.optimizer, packer.translator)
@@ -218,10 +220,9 @@ def add_table(folder, packer, bundles):
         return packer.store.make(digest(key, name), write)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for part in pool.map(compile_one, bundles):
-            shutil.copytree(part, folder, dirs_exist_ok=True)
-    for script in scripts:
-        shutil.copy(script, folder)
+        parts = list(pool.map(compile_one, bundles))
+    files = {file.relative_to(part): file for part in parts for file in part.rglob("*")}
+    write_archive(archive, files | {script.name: script for script in scripts})
 
 
 def parse(arguments):

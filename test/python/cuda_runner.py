@@ -5,12 +5,12 @@ import argparse
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,7 +19,7 @@ import numpy as np
 import expected
 
 INDEX = "jobs.json"
-TABLE = "table"
+TABLE = "table.zip"
 STAGES = ["ops", "models", "sanitizer", "table"]
 MOST_FAILURES_SHOWN = 40
 
@@ -98,8 +98,7 @@ class Runner:
         with tempfile.TemporaryDirectory() as name:
             bundle = Path(name, "bundle")
             for part in job["bundle"]:
-                with zipfile.ZipFile(self.data / part) as archive:
-                    archive.extractall(bundle)
+                shutil.unpack_archive(self.data / part, bundle)
             commands, outputs = self.prepare(job, Path(name))
             start = [*self.command, bundle, "--threads", 1]
             errors = [execute([*start, *flags], end - time.monotonic()) for flags in commands]
@@ -136,8 +135,10 @@ def run_stage(title, runner, jobs, processes):
 
 
 def run_table(folder, flags, seconds):
-    script = [sys.executable, "-u", folder / TABLE / "cuda_table.py", "run", folder / TABLE]
-    error = execute([*script, *flags, "--llm-run", folder / "llm-run"], seconds, capture=False)
+    with tempfile.TemporaryDirectory() as table:
+        shutil.unpack_archive(folder / TABLE, table)
+        script = [sys.executable, "-u", Path(table, "cuda_table.py"), "run", table]
+        error = execute([*script, *flags, "--llm-run", folder / "llm-run"], seconds, capture=False)
     if error:
         print(f"table: FAILED, {error}")
     return int(bool(error))

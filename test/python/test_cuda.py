@@ -1,17 +1,16 @@
 """The pack's cases on the test double of libcuda, which interprets their PTX."""
 
-import json
 import os
 import re
 from unittest import mock
 
-import numpy as np
 import pytest
 
 import cuda_cases
 import cuda_pack
 import cuda_runner
 import harness
+from tiny_models import EXACT, assert_matches
 
 ARCHITECTURES = {"sm_80": 80, "sm_89": 89, "sm_90a": 90}
 SLOW = ("large-", "huge-", "head128-")
@@ -51,17 +50,23 @@ def test_case(stage, name, variant, packer):
 
 def test_windows(checkpoint, compile_model):
     """Weights, activations and the cache are all larger than a buffer may be."""
-    from tiny_models import EXACT, assert_matches
-
     folder = checkpoint("llama")
     bundle = compile_model(folder, "q0f32", device="cuda:sm_90a:max-buffer-bytes=32768")
     assert_matches(bundle, folder, "q0f32", EXACT, count=70, decode_from=68)
 
 
 def test_logits_beyond_32_bits(compile_mlir, rng, tmp_path):
+    """Only the launches are checked here. The pack checks the numbers."""
     case = cuda_cases.OPS["huge-logits"]
     bundle = compile_mlir(f"func.func @f{case.source}", device="cuda:sm_80")
     log = tmp_path / "log"
     bundle.env |= {"FAKE_CUDA_SKIP_KERNELS": "1", "FAKE_CUDA_LOG": str(log)}
     bundle.call("f", *next(case.trials(rng)).inputs)
-    print(log.read_text(), json.dumps(bundle.manifest["device"]), np)
+    calls = log.read_text()
+    sizes = map(int, re.findall(r"cuMemAlloc\w* bytes=(\d+)", calls))
+    assert max(sizes) >= case.tokens * case.rows * 4
+    # After the quantizer, the matmul runs over five windows of 2 GiB, and so does the gather. Each
+    # of the matmul's blocks has 32 tokens and 64 outputs.
+    _, *grids = map(int, re.findall(r"cuLaunchKernel\w* .*grid=(\d+)", calls))
+    assert len(grids) == 10
+    assert 1 <= sum(grids[:5]) * 32 * 64 / (case.tokens * case.rows) < 1.01

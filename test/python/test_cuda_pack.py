@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -83,8 +84,8 @@ def test_a_process_that_fails(script, flags, message, pack):
 
 
 def test_the_table_gets_its_flags_and_can_fail(pack):
-    (pack / "table").mkdir()
-    (pack / "table" / "cuda_table.py").write_text("import sys; print(sys.argv[3]); sys.exit(3)")
+    with zipfile.ZipFile(pack / "table.zip", "w") as archive:
+        archive.writestr("cuda_table.py", "import sys; print(sys.argv[3]); sys.exit(3)")
     output = run(pack, "--stages", "table", "--table", "matmul", status=1)
     assert output.startswith("matmul\ntable: FAILED, exit 3")
 

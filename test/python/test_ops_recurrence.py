@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from op_suite import PLACES, Suite, assert_close, function, normal, numbered, paged, tensor
+from expected import Trial, close
+from op_suite import PLACES, Suite, check, function, normal, numbered, paged, tensor
 
 INITIAL = [0.5, -2.0]
 SEQUENCES, COLUMNS = 3, 12
@@ -63,6 +64,11 @@ class Scan:
             state[pages[p // self.page_size]] = y[t], np.maximum(z[t], x[t])
         return state, y, z
 
+    def trials(self, rng):
+        for tokens in (0, 25):
+            inputs, dtypes = self.inputs(rng, tokens), ["f32", self.dtype, self.dtype]
+            yield Trial(inputs, list(map(close, self.expect(*inputs), dtypes)))
+
 
 CASES = numbered([Scan(1, 1, "f32"), Scan(300, 4, "f16"), Scan(32, 3, "bf16")])
 SUITE = Suite(CASES)
@@ -70,11 +76,7 @@ SUITE = Suite(CASES)
 
 @SUITE.each(Scan)
 def test_recurrence(call, case, rng):
-    for tokens in (0, 25):
-        inputs = case.inputs(rng, tokens)
-        dtypes = ["f32", case.dtype, case.dtype]
-        for arguments in zip(call(*inputs), case.expect(*inputs), dtypes, strict=True):
-            assert_close(*arguments)
+    check(call, case.trials(rng))
 
 
 @pytest.mark.parametrize("variant", ["tuned", "linalg"])
