@@ -74,7 +74,7 @@ class HugeLogits:
     )
 
     def trials(self, rng):
-        # Rows repeat, so that they compress, with periods that divide no size.
+        # Rows repeat, with periods that divide no size.
         x = np.resize(normal(rng, (101, 32)), (self.tokens, 32))
         weight = np.resize(normal(rng, (61, 32)), (self.rows, 32))
         ids = np.array([0, 3531, 7062, 14123, self.tokens - 1], np.int32)
@@ -100,9 +100,9 @@ class Float8Products(quantized.Matmul):
         return super().source.replace("product_type = f16", "product_type = f8E4M3FN")
 
     def trials(self, rng):
-        weight = normal(rng, (self.rows, self.columns))
+        weight = self.random_rows(rng, self.rows)
         for tokens in self.tokens:
-            x = normal(rng, (tokens, self.columns)).astype(ml_dtypes.float8_e4m3fn)
+            x = self.random_rows(rng, tokens).astype(ml_dtypes.float8_e4m3fn)
             powers = np.float32(2) ** rng.integers(-20, 20, (tokens, 1)).astype(np.float32)
             yield self.trial(x.astype(np.float32) * powers, weight)
 

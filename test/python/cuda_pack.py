@@ -49,6 +49,15 @@ def digest_files(files):
     return digest(*(hashlib.sha256(file.read_bytes()).digest() for file in files))
 
 
+def save_array(path, array):
+    """Keeps each row of a matrix once, as repeats lie too far apart for zip to see."""
+    if array.ndim != 2 or not array.size:
+        return np.savez_compressed(path, values=array)
+    rows = array.view(f"V{array[0].nbytes}").ravel()
+    _, first, order = np.unique(rows, return_index=True, return_inverse=True)
+    return np.savez_compressed(path, values=array[first], order=order)
+
+
 def write_archive(path, files):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, file in files.items():
@@ -79,7 +88,7 @@ class Store:
         array = harness.as_npy(array)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
         name = digest(array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest())
-        return self.make(f"{name}.npz", lambda path: np.savez_compressed(path, array)).name
+        return self.make(f"{name}.npz", lambda path: save_array(path, array)).name
 
     def add_files(self, folder, names):
         files = {name: folder / name for name in names}

@@ -60,7 +60,7 @@ class Runner:
 
     def load(self, name):
         with np.load(self.data / name) as archive:
-            return archive["arr_0"]
+            return archive["values"][archive.get("order", ...)]
 
     def compare(self, output, file, precision):
         magnitude = self.load(output["magnitude"]) if "magnitude" in output else None

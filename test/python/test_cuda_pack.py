@@ -6,10 +6,10 @@ import shutil
 import sys
 import zipfile
 
-import numpy as np
 import pytest
 
 import cuda_pack
+import cuda_runner
 import harness
 
 ONLY = "/(paged7|norm3|odd-q8_0|llama-q4_0)/"
@@ -58,9 +58,9 @@ def test_wrong_results_are_named_and_the_rest_runs(pack):
     calls = jobs["ops/norm3/cpu"]["calls"][2], jobs["models/llama-q4_0/cpu"]["runs"][0]
     for call in calls:
         file = pack / "data" / call["outputs"][0]["values"]
-        values = np.load(file)["arr_0"]
+        values = cuda_runner.Runner(file.parent, None, 0).load(file.name)
         values[4] *= 1.02
-        np.savez(file, values)
+        cuda_pack.save_array(file, values)
     output = run(pack, "--stages", "ops", "models", status=1)
     assert "ops: 2 of 3 passed" in output
     assert "FAILED ops/norm3/cpu\n    call 2, output 0: " in output
@@ -91,7 +91,7 @@ def test_the_table_gets_its_flags_and_can_fail(pack):
 
 
 def test_repacking_runs_no_tool(original, pack, monkeypatch):
-    monkeypatch.setattr(harness, "run", None)
+    monkeypatch.setattr(harness, "tool", None)
     assert make(pack, original / "cache", "--only", "/norm3/") == 0
     assert "ops: 1 of 1 passed" in run(pack)
 

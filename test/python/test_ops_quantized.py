@@ -140,10 +140,15 @@ class Matmul:
         expected = close(x @ weight.T, self.output, np.abs(x) @ np.abs(weight).T)
         return Trial(inputs, [expected], threads)
 
+    def random_rows(self, rng, count, dtype="f32"):
+        """Many rows repeat, which keeps the CUDA pack small. No tile divides the period."""
+        period = min(count, 251)
+        return np.resize(normal(rng, (period, self.columns), dtype), (count, self.columns))
+
     def trials(self, rng):
-        weight = normal(rng, (self.rows, self.columns))
+        weight = self.random_rows(rng, self.rows)
         for i, tokens in enumerate(self.tokens or [0, 1, 3, int(rng.integers(65, 140))]):
-            x = normal(rng, (tokens, self.columns), self.input)
+            x = self.random_rows(rng, tokens, self.input)
             x[2:3, :32] = 0
             yield self.trial(x, weight, threads=[1, 2, 1, 3][i % 4])
 
