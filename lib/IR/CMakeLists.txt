@@ -1,5 +1,6 @@
 llm_dialect_library(LLMIR
   AttentionOps.cpp
+  Bytecode.cpp
   LayerOps.cpp
   LLMAttrs.cpp
   LLMDialect.cpp

@@ -55,6 +55,8 @@ LogicalResult verifyCompatible(Operation *op, NamedValue lhs, int64_t lhsAxis,
 LogicalResult reifyTokenResults(Operation *op, OpBuilder &builder,
                                 ReifiedRankedShapedTypeDims &shapes);
 
+void addBytecodeInterface(LLMDialect &dialect);
+
 } // namespace mlir::llm::detail
 
 #endif // LLMDIALECT_LIB_IR_DETAIL_H

@@ -2,6 +2,7 @@
 
 #include "LLMDialect/IR/LLMDialect.h"
 
+#include "Detail.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -31,6 +32,7 @@ void LLMDialect::initialize() {
 #include "LLMDialect/IR/LLMOps.cpp.inc"
       >();
   addInterfaces<LLMInlinerInterface>();
+  llm::detail::addBytecodeInterface(*this);
 }
 
 template <typename Element>
