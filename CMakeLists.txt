@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(LLMDialect VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -22,11 +22,19 @@ if(NOT LLVM_VERSION_MAJOR EQUAL 22)
 endif()
 
 include(GNUInstallDirs)
+# Libraries that the system lacks are installed with the tools.
+set(LLM_DIALECT_CARRIED_LIBDIR ${CMAKE_INSTALL_LIBDIR}/llm-dialect)
+if(APPLE)
+  set(CMAKE_INSTALL_RPATH @loader_path/../${LLM_DIALECT_CARRIED_LIBDIR})
+else()
+  set(CMAKE_INSTALL_RPATH $ORIGIN/../${LLM_DIALECT_CARRIED_LIBDIR})
+endif()
 include(cmake/LLMDialectBuild.cmake)
 
 add_subdirectory(include/LLMDialect)
 add_subdirectory(lib)
 add_subdirectory(runtime)
+add_subdirectory(tools/llm-lsp-server)
 add_subdirectory(tools/llm-opt)
 add_subdirectory(tools/llm-translate)
 add_subdirectory(python)

@@ -33,6 +33,7 @@ add_library(LLMRuntime STATIC
   lib/Mapping.cpp
   lib/MemoryPool.cpp
   lib/PagedCache.cpp
+  lib/Profiler.cpp
   lib/Sampler.cpp
   lib/Session.cpp
   lib/Tensor.cpp
@@ -44,7 +45,7 @@ target_include_directories(LLMRuntime PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(LLMRuntime PRIVATE lib)
 target_link_libraries(LLMRuntime PRIVATE
-  nlohmann_json::nlohmann_json Threads::Threads
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> Threads::Threads
   ${CMAKE_DL_LIBS})
 # Sampling rounds the same everywhere only if no FMA is formed.
 set_source_files_properties(lib/Sampler.cpp PROPERTIES
@@ -85,7 +86,7 @@ if(LLM_RUNTIME_OPENCL)
     COMPILE_DEFINITIONS LLM_RUNTIME_OPENCL)
 endif()
 
-install(TARGETS LLMRuntime)
+install(TARGETS LLMRuntime EXPORT LLMDialectTargets)
 install(DIRECTORY include/llm TYPE INCLUDE)
 
 option(LLM_RUNTIME_TOOLS "Build llm-run and the tests, which an app does not need" ON)

@@ -4,8 +4,8 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_custom_target(check-llm
   COMMAND ${LLM_DIALECT_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   USES_TERMINAL)
-# Everything that is installed, since one test installs it.
-add_dependencies(check-llm LLMDialectPlugin llm-opt llm-run llm-translate)
+add_dependencies(check-llm LLMDialectPlugin llm-lsp-server llm-opt llm-run
+  llm-translate)
 
 add_executable(apfloat-convert Tools/Inputs/apfloat-convert.cpp)
 llm_dialect_target(apfloat-convert)

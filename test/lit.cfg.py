@@ -20,12 +20,7 @@ config.environment["PATH"] = os.pathsep.join(
 )
 
 for name, value in {
-    "%{build}": build,
     "%{examples}": tests.parent / "examples",
     "%{plugin}": build / "lib" / "LLMDialectPlugin.so",
-    "%{cmake}": config.cmake,
-    "%{cc}": config.c_compiler,
-    "%{cxx}": config.cxx_compiler,
-    "%{cxx_flags}": config.cxx_flags,
 }.items():
     config.substitutions.append((name, shlex.quote(str(value))))

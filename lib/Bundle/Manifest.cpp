@@ -4,6 +4,7 @@
 
 #include "LLMDialect/IR/Variants.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
+#include "LLMDialect/Target/DeviceCode.h"
 #include "LLMDialect/Target/Dtypes.h"
 #include "LLMDialect/Target/Machine.h"
 #include "WeightsFile.h"
@@ -16,7 +17,7 @@ using llvm::Error;
 using llvm::Expected;
 namespace json = llvm::json;
 
-static constexpr int kFormatVersion = 1;
+static constexpr int kFormatVersion = 2;
 
 /// The `dtype` and `shape` of a tensor or a scalar that `owner` has.
 static Expected<json::Object> describeType(Type type, const Twine &owner) {
@@ -98,6 +99,42 @@ static json::Object describeModel(ModelAttr model, StringRef function) {
       {"activations", getOr(model.getActivations(), "f32")}};
 }
 
+static json::Object describeSite(SiteAttr site) {
+  json::Object object{{"kernel", site.getKernel().getValue()},
+                      {"ops", site.getOps().getValue()},
+                      {"location", site.getLocation().getValue()}};
+  for (auto [key, value] : {std::pair("bytes", site.getBytes()),
+                            std::pair("row_bytes", site.getRowBytes()),
+                            std::pair("row_macs", site.getRowMacs()),
+                            std::pair("key_bytes", site.getKeyBytes()),
+                            std::pair("key_macs", site.getKeyMacs()),
+                            std::pair("window", site.getWindow())})
+    if (value > 0)
+      object[key] = value;
+  if (site.getPositions() >= 0)
+    object["positions"] = site.getPositions();
+  return object;
+}
+
+static json::Array describeEmulation(ModuleOp module, TargetAttr target) {
+  json::Array lines;
+  if (ArrayAttr list =
+          LLMDialect::EmulatedAttrHelper(module.getContext()).getAttr(module))
+    lines = json::Array(list.getAsValueRange<StringAttr>());
+  if (target.getGpu() && hasNativeFP8(target.getGpu()))
+    return lines;
+
+  // Schedules decode these themselves, so legalization may never see them.
+  SetVector<Type> codes;
+  for (StoredWeightAttr weight : getStoredWeights(module))
+    if (auto type = dyn_cast<QuantizedType>(weight.getType());
+        type && type.getScheme().isCoded() && !type.getScheme().isInteger())
+      codes.insert(type.getScheme().getElementType());
+  for (Type type : codes)
+    lines.push_back(llvm::formatv("{0} weights: inline conversions", type));
+  return lines;
+}
+
 static json::Array describeVariants(MachineAttr host) {
   json::Array variants;
   for (const Variant &variant : getVariants(host))
@@ -151,6 +188,13 @@ Expected<json::Object> llm::buildManifest(ModuleOp module, TargetAttr target,
   }
   if (functions.empty())
     return llvm::createStringError("the input has no public function");
+
+  json::Array sites;
+  if (ArrayAttr list = LLMDialect::SitesAttrHelper(context).getAttr(module))
+    for (SiteAttr site : list.getAsRange<SiteAttr>())
+      sites.push_back(describeSite(site));
+  manifest["sites"] = std::move(sites);
+  manifest["emulated"] = describeEmulation(module, target);
   manifest["weights"] = std::move(weights);
   manifest["functions"] = std::move(functions);
   return manifest;

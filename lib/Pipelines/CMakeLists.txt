@@ -1,4 +1,5 @@
 llm_dialect_library(LLMPipelines
+  DumpIR.cpp
   Pipelines.cpp
   Registration.cpp
   LINK LLMTarget LLMTargetCPU LLMTargetNVVM LLMTargetOpenCL LLMTargetSPIRV

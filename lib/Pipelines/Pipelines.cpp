@@ -40,6 +40,7 @@ static void addKernelFormation(OpPassManager &pm, StringRef device) {
   pm.addPass(createHoistWeightsPass());
   // No cleanup follows, since it could put casts between a kernel's ops.
   pm.addPass(createFormKernelsPass());
+  pm.addPass(createMarkKernelsPass());
 }
 
 /// On buffers: takes the host's code to the LLVM dialect. Ops that are in no

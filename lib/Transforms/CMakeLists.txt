@@ -15,6 +15,7 @@ llm_dialect_library(LLMTransforms
   Legalize/Storage.cpp
   Legalize/Verify.cpp
   Legalize/WideIntegers.cpp
+  MarkKernels.cpp
   NormalizeOps.cpp
   QuantizeWeights.cpp
   SizeResolver.cpp

@@ -300,9 +300,13 @@ void Checker::eraseUnusedOps() {
 void llm::insertRuntimeChecks(Operation *root) {
   SmallVector<Operation *> ops;
   root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    // A kernel's ops were checked before they were outlined.
+    if (op->hasAttr(LLMDialect::KernelAttrHelper::getNameStr()))
+      return WalkResult::skip();
     if (isa_and_present<LLMDialect>(op->getDialect()) ||
         isa<linalg::LinalgOp>(op))
       ops.push_back(op);
+    return WalkResult::advance();
   });
   Checker checker(root->getContext());
   for (Operation *op : ops)

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
 
 DEFAULT_MAX_TOKENS = 512
 
@@ -22,6 +23,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("model", metavar="MODEL", help=model)
     sub.add_argument("-o", "--output", required=True, metavar="BUNDLE", help="the folder to write")
     sub.add_argument("--no-weights", action="store_true", help="code only, from config.json alone")
+    sub.add_argument("--dump-ir", type=Path, metavar="DIR", help="write the IR after each stage")
     _add_compile_options(sub)
 
     sub = command("run", "Print a model's answer to a prompt.")

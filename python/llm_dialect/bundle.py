@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from llm_dialect import _runtime
     from llm_dialect.function import Function
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = (1, 2)
+_CACHE_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "i8": 1}
 
 
 def is_bundle(folder: Path) -> bool:
@@ -37,8 +39,11 @@ class Bundle:
         self._functions: dict[str, Function] = {}
         self._file = Path(folder, "manifest.json")
         self.manifest = read_object(self._file)
-        if (version := self.manifest.get("format_version")) != FORMAT_VERSION:
-            raise Error(f"{self._file} has format version {version}; expected {FORMAT_VERSION}")
+        if (version := self.manifest.get("format_version")) not in FORMAT_VERSIONS:
+            raise Error(
+                f"{self._file} has format version {version}, "
+                f"and this release reads up to version {FORMAT_VERSIONS[-1]}"
+            )
 
     def __getitem__(self, name: str) -> "Function":
         """The function of that name. All of a bundle's share its threads, and take turns."""
@@ -86,6 +91,9 @@ class Bundle:
                 "CPU variants": [variant["name"] for variant in target.get("variants", [])],
                 **_device_facts(self.manifest["device"]),
                 "Weights": f"{values:,} values in {size / 1e6:.1f} MB{absent}",
+                "Bits a weight": _bits_a_weight(weights),
+                "Memory needed": _memory(size, self.manifest),
+                "Emulated": "; ".join(self.manifest.get("emulated", ["not recorded"])) or "nothing",
             }
             if not model:
                 facts |= {f"@{f['name']}": _signature(f) for f in self.manifest["functions"]}
@@ -97,8 +105,37 @@ class Bundle:
             yield
         except KeyError as error:
             raise Error(f"{self._file} lacks the key {error}") from error
-        except (TypeError, AttributeError) as error:
+        except (TypeError, AttributeError, ZeroDivisionError) as error:
             raise Error(f"{self._file} has a value of the wrong type: {error}") from error
+
+
+def _bits_a_weight(weights: list[dict[str, Any]]) -> str:
+    """The average with scales and padding, and then each format's, the most used first."""
+    bits: Counter[str] = Counter()
+    values: Counter[str] = Counter()
+    for weight in weights:
+        kind = weight.get("scheme", weight["dtype"])
+        bits[kind] += 8 * weight["bytes"]
+        values[kind] += math.prod(weight["shape"])
+    parts = [f"{kind} {bits[kind] / count:.2f}" for kind, count in values.most_common() if count]
+    return f"{bits.total() / values.total():.2f} ({', '.join(parts)})" if parts else "no weights"
+
+
+def _memory(weight_bytes: int, manifest: dict[str, Any]) -> str:
+    if not (model := manifest.get("model")):
+        return f"{weight_bytes / 1e6:.1f} MB, and each call's tensors"
+    inputs = {f["name"]: f["inputs"] for f in manifest["functions"]}[model["function"]]
+    page = sum(
+        math.prod(cache["shape"][1:]) * _CACHE_BYTES[cache["dtype"]]
+        for cache in inputs
+        if cache["mutable"]
+    )
+    size, longest = model["page_size"], model["max_seq_len"]
+    total = weight_bytes + page * math.ceil(longest / size)
+    return (
+        f"{total / 1e6:.1f} MB for {longest:,} tokens: "
+        f"the weights, and {page // size:,} bytes of cache a token"
+    )
 
 
 def _device_facts(device: dict[str, Any]) -> dict[str, object]:

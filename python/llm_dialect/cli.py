@@ -40,7 +40,7 @@ def main() -> int:
 def _compile(args: Namespace) -> None:
     options = Options(**_given(args, Options.__annotations__))
     folder = checkpoint.locate(args.model, weights=not options.no_weights)
-    compile_checkpoint(folder, Path(args.output), options)
+    compile_checkpoint(folder, Path(args.output), options, getattr(args, "dump_ir", None))
     note(f"Wrote {args.output}")
 
 

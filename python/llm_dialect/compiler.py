@@ -65,13 +65,15 @@ class Options:
         ]
 
 
-def compile_checkpoint(checkpoint: Path, bundle: Path, options: Options) -> None:
+def compile_checkpoint(
+    checkpoint: Path, bundle: Path, options: Options, dump_ir: Path | None = None
+) -> None:
     """Replaces `bundle` only once the new one is complete."""
     with nullcontext(checkpoint) if options.no_weights else importable(checkpoint) as source:
-        _compile(source, bundle, options)
+        _compile(source, bundle, options, dump_ir)
 
 
-def _compile(checkpoint: Path, bundle: Path, options: Options) -> None:
+def _compile(checkpoint: Path, bundle: Path, options: Options, dump_ir: Path | None) -> None:
     scheme = f" with {options.quantization}" if options.quantization else ""
     note(f"Compiling for {options.target} ({options.device}){scheme}")
     weights = ["--no-weights"] if options.no_weights else []
@@ -79,7 +81,8 @@ def _compile(checkpoint: Path, bundle: Path, options: Options) -> None:
     source = str(checkpoint.absolute())
     module = native.run("llm-translate", "--import-model", source, *length, *weights, "-o", "-")
     brief = ["--mlir-print-op-on-diagnostic=false", "--mlir-diagnostic-verbosity-level=warnings"]
-    module = native.run("llm-opt", *brief, _pipeline(options.passes()), stdin=module)
+    dump = [f"--dump-ir={dump_ir}"] if dump_ir else []
+    module = native.run("llm-opt", *brief, *dump, _pipeline(options.passes()), stdin=module)
     emit_bundle(module, bundle, weights=not options.no_weights)
 
 

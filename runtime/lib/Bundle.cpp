@@ -105,4 +105,12 @@ const Model &Bundle::getModel() const {
   return *manifest.model;
 }
 
+const std::vector<Site> &Bundle::getSites() const {
+  if (manifest.sites.empty())
+    fail(LLM_INVALID_ARGUMENT, folder,
+         ": the bundle has no marked kernel to profile; if it is of format "
+         "version 1, compile it again");
+  return manifest.sites;
+}
+
 } // namespace llm::runtime

@@ -21,6 +21,7 @@ public:
   /// These two fail if the bundle has no such thing.
   const Function &getFunction(std::string_view name) const;
   const Model &getModel() const;
+  const std::vector<Site> &getSites() const;
 
   const Function &getModelFunction() const {
     return manifest.functions[getModel().function];

@@ -124,6 +124,11 @@ LlmStatus llmContextMeasureDeviceBandwidth(LlmContext *context, double *rate) {
   return guard([&] { *rate = getDevice(*context).measureBandwidth(); });
 }
 
+LlmStatus llmContextSetProfiler(LlmContext *context, LlmProfiler profiler,
+                                void *user) {
+  return guard([&] { context->setProfiler(profiler, user); });
+}
+
 LlmStatus llmContextCall(LlmContext *context, const char *function,
                          const LlmTensor *inputs, int64_t inputCount,
                          LlmTensor *outputs, int64_t outputCount) {

@@ -90,6 +90,21 @@ Context::Context(const Bundle &bundle, LlmContextOptions options)
   launch = serveOnDevice<&DeviceContext::launch>;
 }
 
+void Context::setProfiler(LlmProfiler receiver, void *user) {
+  profiler.reset();
+  mark = nullptr;
+  if (!receiver)
+    return;
+  profiler.emplace(bundle.getSites(), receiver, user);
+  mark = [](const LlmServices *self, int64_t site, int64_t rows, int64_t keys) {
+    from(self).serve([=] {
+      if (from(self).device)
+        from(self).device->finish();
+      from(self).profiler->mark(site, rows, keys);
+    });
+  };
+}
+
 void Context::enter(LlmEntry entry) {
   if (setjmp(exit) == 0)
     entry(this, inputBuffers.data(), outputBuffers.data());
@@ -129,9 +144,16 @@ void Context::run(const Function &function, std::span<const LlmTensor> inputs,
   for (const LlmTensor &input : inputs)
     inputBuffers.push_back(input.buffer);
   outputBuffers.assign(outputs.size(), LlmBuffer{});
+  if (profiler)
+    profiler->beginCall();
   enter(function.entry);
   if (failure)
     std::rethrow_exception(std::exchange(failure, nullptr));
+  if (profiler) {
+    if (device)
+      device->finish();
+    profiler->endCall(function, inputs);
+  }
 
   for (size_t index = 0; index < outputs.size(); ++index) {
     const LlmTensor &type = function.outputs[index];

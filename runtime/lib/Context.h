@@ -6,6 +6,7 @@
 #include "Bundle.h"
 #include "Device/DeviceContext.h"
 #include "MemoryPool.h"
+#include "Profiler.h"
 #include "ThreadPool.h"
 
 #include <csetjmp>
@@ -38,6 +39,7 @@ public:
   void setInterrupt(LlmInterruptCallback callback, void *user) {
     interrupt = {callback, user};
   }
+  void setProfiler(LlmProfiler receiver, void *user);
 
 private:
   static Context &from(const LlmServices *services);
@@ -55,6 +57,7 @@ private:
   const Bundle &bundle;
   MemoryPool memory;
   std::unique_ptr<DeviceContext> device;
+  std::optional<Profiler> profiler;
   std::vector<LlmBuffer> inputBuffers, outputBuffers;
   std::pair<LlmInterruptCallback, void *> interrupt;
   std::jmp_buf exit{};

@@ -54,6 +54,24 @@ std::vector<LlmTensor> readTypes(const Json &list) {
   return types;
 }
 
+std::vector<Site> readSites(const Json &list) {
+  std::vector<Site> sites;
+  for (const Json &json : list.asArray()) {
+    auto get = [&](const char *key, int64_t absent) {
+      return json.has(key) ? json[key].asInteger(0, INT64_MAX) : absent;
+    };
+    auto amount = [&](const char *key) {
+      return static_cast<double>(get(key, 0));
+    };
+    sites.push_back({json["kernel"].asString(), json["ops"].asString(),
+                     json["location"].asString(), amount("bytes"),
+                     amount("row_bytes"), amount("row_macs"),
+                     amount("key_bytes"), amount("key_macs"), get("window", 0),
+                     get("positions", -1)});
+  }
+  return sites;
+}
+
 /// Whether a session can call `function`, for any batch and any capacity.
 bool isModelFunction(const Function &function, const Model &model) {
   int64_t endOfCaches = std::ssize(function.inputs) - (model.shortContext > 0);
@@ -132,7 +150,7 @@ Manifest Manifest::read(const std::string &folder) {
   int64_t version = json["format_version"].asInteger(1, INT32_MAX);
   if (version > formatVersion)
     fail(LLM_BAD_BUNDLE, path, ": the bundle has format version ", version,
-         " and this runtime reads version ", formatVersion,
+         " and this runtime reads up to version ", formatVersion,
          "; update the runtime, or compile the bundle again with the `llmc "
          "compile` that came with it");
 
@@ -161,6 +179,8 @@ Manifest Manifest::read(const std::string &folder) {
     manifest.functions.push_back(
         {function["name"].asString(), function["symbol"].asString(),
          readTypes(function["inputs"]), readTypes(function["outputs"])});
+  if (json.has("sites"))
+    manifest.sites = readSites(json["sites"]);
   if (json.has("model"))
     manifest.model = readModel(json["model"], manifest.functions);
   return manifest;

@@ -31,6 +31,13 @@ struct Weight {
   LlmDType dtype;
 };
 
+/// A place that runs a kernel. `#llm.site` describes the fields.
+struct Site {
+  std::string kernel, ops, location;
+  double bytes, rowBytes, rowMacs, keyBytes, keyMacs;
+  int64_t window, positions;
+};
+
 struct Function {
   std::string name, symbol;
   std::vector<LlmTensor> inputs, outputs;
@@ -58,7 +65,7 @@ struct Model {
 
 /// manifest.json, as docs/bundle.md describes it.
 struct Manifest {
-  static constexpr int64_t formatVersion = 1;
+  static constexpr int64_t formatVersion = 2;
 
   /// Fails unless the manifest is complete and consistent.
   static Manifest read(const std::string &folder);
@@ -72,6 +79,7 @@ struct Manifest {
   std::vector<Weight> weights;
   std::vector<Function> functions;
   std::optional<Model> model;
+  std::vector<Site> sites;
   /// Absent if the CPU runs everything.
   std::optional<DeviceCode> device;
 };

@@ -91,7 +91,8 @@ TEST_P(DamageTest, IsRefused) {
 constexpr const char *manifest = "manifest.json";
 constexpr const char *weights = "weights.safetensors";
 const std::vector<Damage> damages = {
-    {manifest, ": 1,", ": 2,", "version 2 and this runtime reads version 1"},
+    {manifest, ": 1,", ": 3,",
+     "version 3 and this runtime reads up to version 2"},
     {manifest, "{", "", "manifest.json: not valid JSON"},
     {manifest, "[]", std::string(100000, '['), "nested deeper than 32"},
     {manifest, "\"library\"", "\"l\"", "the top level has no \"library\""},

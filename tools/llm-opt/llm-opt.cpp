@@ -1,5 +1,6 @@
 //===- llm-opt.cpp - mlir-opt with the llm dialect and its passes ---------===//
 
+#include "LLMDialect/Pipelines/DumpIR.h"
 #include "LLMDialect/Pipelines/Pipelines.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllDialects.h"
@@ -14,10 +15,19 @@
 
 using namespace mlir;
 
+static llvm::cl::opt<std::string>
+    dumpFolder("dump-ir", llvm::cl::value_desc("folder"),
+               llvm::cl::desc("Write the IR after each pass that changes it"));
+
 /// MLIR's own driver would delete an existing output when a pass fails.
 static llvm::Error run(StringRef inputPath, StringRef outputPath,
                        DialectRegistry &registry) {
   auto config = MlirOptMainConfig::createFromCLOptions();
+  if (!dumpFolder.empty())
+    config.setPassPipelineSetupFn([plain = config](PassManager &pm) {
+      llm::dumpIRToFolder(pm, dumpFolder);
+      return plain.setupPassPipeline(pm);
+    });
   bool onlyLists = config.shouldShowDialects() || config.shouldListPasses();
   std::string message;
   std::unique_ptr<llvm::MemoryBuffer> input =

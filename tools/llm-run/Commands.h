@@ -4,6 +4,7 @@
 #define LLM_RUNTIME_COMMANDS_H
 
 #include "OutputFile.h"
+#include "Profile.h"
 #include "Support.h"
 
 #include <string>
@@ -17,6 +18,8 @@ struct Options {
   LlmBundleOptions bundleOptions{};
   LlmContextOptions contextOptions{};
   LlmSessionOptions sessionOptions{};
+  /// The path of the trace, or empty for the table alone.
+  std::optional<std::string> profile;
   /// 0 if not given.
   int repeat = 0;
 
@@ -43,10 +46,15 @@ struct LoadedBundle {
       : bundle(create(llmBundleLoad, llmBundleDestroy, options.bundle.c_str(),
                       options.bundleOptions)),
         context(create(llmContextCreate, llmContextDestroy, bundle.get(),
-                       options.contextOptions)) {}
+                       options.contextOptions)) {
+    if (options.profile)
+      profile = std::make_unique<Profile>(context.get(), *options.profile);
+  }
 
-  /// Writes the file that --device-report names, if any.
+  /// Writes what --profile and --device-report ask for.
   void report(const Options &options) const {
+    if (profile)
+      profile->finish();
     if (options.deviceReport.empty())
       return;
     const char *json = nullptr;
@@ -58,6 +66,7 @@ struct LoadedBundle {
 
   Owner<LlmBundle> bundle;
   Owner<LlmContext> context;
+  std::unique_ptr<Profile> profile;
 };
 
 void callFunction(const Options &options);

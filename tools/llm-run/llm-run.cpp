@@ -122,7 +122,12 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
   CLI::Option *repeat = app.add_option("--repeat", options.repeat,
                                        "Report the median of this many timings")
                             ->check(CLI::Range(1, 10000000));
-  std::string ids, idsPath;
+  std::string ids, idsPath, tracePath;
+  CLI::Option *profile =
+      app.add_option("--profile", tracePath,
+                     "Print each kernel's time, GB/s and GMAC/s, and write a "
+                     "Chrome trace if a file is named")
+          ->expected(0, 1);
   CLI::Option *tokens =
       app.add_option("--tokens", ids, "Token ids, as in 5,17,2");
   CLI::Option *tokensFile =
@@ -148,11 +153,11 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
   CLI::Option *timing = addBenchmarkOptions(app, options);
   function->excludes(logits, generating, timing, tokens, tokensFile, chunk);
   timing->excludes(logits, generating, tokens, tokensFile);
-  bandwidth->excludes(function, logits, generating, timing);
+  bandwidth->excludes(function, logits, generating, timing, profile);
   kernels->excludes(function, logits, generating, timing, bandwidth, tokens,
-                    tokensFile, chunk);
+                    tokensFile, chunk, profile);
   calls->excludes(function, logits, generating, timing, bandwidth, kernels,
-                  tokens, tokensFile, chunk, repeat);
+                  tokens, tokensFile, chunk, repeat, profile);
   logits->excludes(generating, repeat);
   generating->excludes(repeat);
   app.parse(argc, argv);
@@ -163,6 +168,8 @@ static Command parseCommandLine(CLI::App &app, int argc, char **argv,
     throw CLI::RequiredError("bundle");
   if (!options.gpu.empty())
     options.bundleOptions.gpu = options.gpu.c_str();
+  if (*profile)
+    options.profile = tracePath;
   if (*function)
     return callFunction;
   if (*bandwidth)

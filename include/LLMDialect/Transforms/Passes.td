@@ -80,6 +80,17 @@ def FormKernelsPass : Pass<"llm-form-kernels", "::mlir::ModuleOp"> {
                            "::mlir::func::FuncDialect"];
 }
 
+def MarkKernelsPass : Pass<"llm-mark-kernels", "::mlir::ModuleOp"> {
+  let summary = "Mark where each kernel starts and ends, for profiles";
+  let description = [{
+    Puts a call of `@llm.mark` on both sides of each `llm.dispatch`, and lists
+    the kernel's work as a `#llm.site` in the module's `llm.sites`. Unless a
+    call is profiled, a mark only tests a pointer.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::func::FuncDialect"];
+}
+
 def LegalizeDtypesPass : Pass<"llm-legalize-dtypes", "::mlir::ModuleOp"> {
   let summary = "Emulate the element types that a target lacks";
   let description = [{

@@ -3,6 +3,7 @@
 #include "LinkRuntime.h"
 
 #include "LLMDialect/IR/Variants.h"
+#include "LLMDialect/Transforms/Marks.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
@@ -20,7 +21,8 @@ enum Service : uint8_t {
   Copy,
   Clear,
   Launch,
-  RunningVariant
+  RunningVariant,
+  Mark
 };
 
 /// Both structures of the interface are arrays of 64-bit words.
@@ -112,6 +114,25 @@ static void dispatchTasks(LLVM::CallOp call, LLVM::LLVMFuncOp tasks,
       services, ParallelFor,
       {LLVM::AddressOfOp::create(b, task), closure, call.getArgOperands()[1]});
   call.erase();
+}
+
+/// Gives `mark`, which already takes the services, a body that calls the
+/// service if there is one. One shared test keeps its callers small.
+static void defineMark(LLVM::LLVMFuncOp mark) {
+  auto b = ABIBuilder(mark.getLoc(), mark.getContext());
+  Block *entry = &mark.front();
+  Value services = entry->getArguments().back();
+  Block *profiled = b.createBlock(&mark.getBody(), mark.end());
+  b.callService(services, Mark, entry->getArguments().drop_back());
+  LLVM::ReturnOp::create(b, ValueRange());
+  Block *plain = b.createBlock(&mark.getBody(), mark.end());
+  LLVM::ReturnOp::create(b, ValueRange());
+
+  b.setInsertionPointToEnd(entry);
+  Value isSet = LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne,
+                                     b.load(b.getI64Type(), services, Mark),
+                                     b.getWord(0));
+  LLVM::CondBrOp::create(b, isSet, profiled, plain);
 }
 
 static LogicalResult linkCall(LLVM::CallOp call, SymbolTable &symbols) {
@@ -232,6 +253,13 @@ LogicalResult llm::linkRuntime(ModuleOp module, ArrayRef<EntryPoint> entries) {
   SymbolTable symbols(module);
   Type pointer = LLVM::LLVMPointerType::get(module.getContext());
   auto functions = llvm::to_vector(module.getOps<LLVM::LLVMFuncOp>());
+  auto mark = symbols.lookup<LLVM::LLVMFuncOp>(kMarkFunction);
+  if (mark && !mark.isExternal())
+    return mark.emitOpError("has a name that is reserved");
+  if (mark) {
+    OpBuilder b(mark);
+    mark.addEntryBlock(b);
+  }
   SmallVector<LLVM::CallOp> calls;
   for (LLVM::LLVMFuncOp function : functions) {
     if (function.isExternal())
@@ -248,6 +276,8 @@ LogicalResult llm::linkRuntime(ModuleOp module, ArrayRef<EntryPoint> entries) {
         !function->hasAttr(LLMDialect::EntryAttrHelper::getNameStr()))
       function.setNoInline(!function.getAlwaysInline());
   }
+  if (mark)
+    defineMark(mark);
   for (LLVM::CallOp call : calls)
     if (failed(linkCall(call, symbols)))
       return failure();

@@ -13,8 +13,22 @@ llm_dialect_library(LLMSPIRVCode
 
 # use_library(<source> <imported target> <definitions>...)
 # Links by path, so that the installed package need not find the library again.
+# One that is not the system's, such as that of scripts/check, is installed too.
 function(use_library source library)
   get_target_property(file ${library} LOCATION)
+  cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET file FILENAME name)
+  if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    get_target_property(type ${library} TYPE)
+    if(type STREQUAL SHARED_LIBRARY)
+      install(IMPORTED_RUNTIME_ARTIFACTS ${library}
+        DESTINATION ${LLM_DIALECT_CARRIED_LIBDIR})
+    else()
+      install(FILES ${file} DESTINATION ${LLM_DIALECT_CARRIED_LIBDIR})
+    endif()
+    set(installed $<INSTALL_PREFIX>/${LLM_DIALECT_CARRIED_LIBDIR}/${name})
+    set(file $<BUILD_INTERFACE:${file}> $<INSTALL_INTERFACE:${installed}>)
+  endif()
   target_link_libraries(LLMSPIRVCode PRIVATE ${file})
   set_source_files_properties(${source} PROPERTIES
     INCLUDE_DIRECTORIES $<TARGET_PROPERTY:${library},INTERFACE_INCLUDE_DIRECTORIES>

@@ -10,6 +10,7 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Verifier.h"
+#include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::llm {
 #define GEN_PASS_DEF_LEGALIZEDTYPESPASS
@@ -87,8 +88,12 @@ struct LegalizeDtypesPass
   }
 
 private:
+  bool namesLimits() const {
+    return !types.empty() || !arithmetic.empty() || !storage.empty();
+  }
+
   FailureOr<Limits> getLimits(Operation *module, bool hasLaunches) {
-    if (!types.empty() || !arithmetic.empty() || !storage.empty())
+    if (namesLimits())
       return Limits::fromNames(getOperation().getLoc(), types, arithmetic,
                                storage);
     FailureOr<TargetAttr> target = getTarget(getOperation());
@@ -107,7 +112,18 @@ private:
     return Limits::forGPU(*target, program && program.getMatrix() != 0);
   }
 
-  /// Makes one remark for each type, at its first use.
+  /// Adds `line` to `llm.emulated`, from where it reaches the manifest.
+  void record(StringAttr line) {
+    LLMDialect::EmulatedAttrHelper helper(&getContext());
+    SetVector<Attribute> lines;
+    if (ArrayAttr old = helper.getAttr(getOperation()))
+      lines.insert_range(old);
+    lines.insert(line);
+    helper.setAttr(getOperation(),
+                   ArrayAttr::get(&getContext(), lines.getArrayRef()));
+  }
+
+  /// Describes each type once, at its first use.
   void describe(ArrayRef<Operation *> ops, const Limits &limits) {
     auto isNew = [&](Type type) {
       return limits.affects(type) &&
@@ -116,9 +132,17 @@ private:
     for (Operation *op : ops) {
       while (Type type = findType(op, isNew)) {
         std::string how = describeEmulation(getScalarType(type), limits);
-        if (!how.empty())
-          emitRemark(op->getLoc(), "emulating ")
-              << getScalarType(type) << " for " << limits.name << ": " << how;
+        if (how.empty())
+          continue;
+        how = " for " + limits.name + ": " + how;
+        if (!quiet)
+          emitRemark(op->getLoc(), "emulating ") << getScalarType(type) << how;
+        // The host of a GPU does little but pass buffers on.
+        if (!namesLimits() &&
+            (limits.isGPU || !getTarget(getOperation())->getGpu()))
+          record(StringAttr::get(&getContext(),
+                                 llvm::formatv("{0}", getScalarType(type)) +
+                                     Twine(how)));
       }
     }
   }
@@ -128,8 +152,7 @@ private:
         scope.findOps([&](Type type) { return scope.limits.affects(type); });
     if (ops.empty())
       return success();
-    if (!quiet)
-      describe(ops, scope.limits);
+    describe(ops, scope.limits);
     for (auto step : {exposeArithmetic, emulateFloats, emulateStorage,
                       emulateNarrowIntegers, emulateWideIntegers})
       if (failed(step(scope)))

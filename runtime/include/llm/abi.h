@@ -70,6 +70,12 @@ typedef struct LlmServices {
   /// The position, among the manifest's variants, of the code to run. Tasks
   /// read it too.
   int64_t variant;
+
+  /// Null unless the call is profiled. Says that the kernel of one of the
+  /// manifest's sites starts, over `rows` rows and at most `keys` keys of each
+  /// sequence. The site -1 says that the kernel has ended.
+  void (*mark)(const struct LlmServices *self, int64_t site, int64_t rows,
+               int64_t keys);
 } LlmServices;
 
 /// The caller has checked `inputs` against the manifest. Each output points

@@ -149,6 +149,28 @@ LlmStatus llmContextGetDeviceReport(const LlmContext *context,
 /// The bytes a second that a large copy on the GPU reads and writes.
 LlmStatus llmContextMeasureDeviceBandwidth(LlmContext *context, double *rate);
 
+/// One run of a kernel, or a whole call of a function.
+typedef struct LlmProfileEvent {
+  /// The kernel or the function.
+  const char *name;
+  /// The kernel's ops, and the layer or line that runs it. Null for a call.
+  const char *ops, *location;
+  /// `start` counts from when the profiler was set.
+  double start, seconds;
+  /// Usually the number of tokens.
+  int64_t rows;
+  /// The bytes that the kernel must read and write, and its multiply-adds.
+  double bytes, macs;
+} LlmProfileEvent;
+
+/// After each call that succeeds, receives the call and then its kernels. It
+/// must not use the context or its sessions.
+typedef void (*LlmProfiler)(void *user, const LlmProfileEvent *event);
+/// A null `profiler` ends profiling. On a GPU, a profiled call waits before and
+/// after each kernel.
+LlmStatus llmContextSetProfiler(LlmContext *context, LlmProfiler profiler,
+                                void *user);
+
 /// Checks `inputs` against the signature and runs the function. The outputs
 /// are valid until the context next runs code, so copy one to use it as an
 /// input. They may point into the inputs.
