@@ -64,12 +64,14 @@ install_conda_packages() {
   echo "${packages[*]}" >"$prefix/installed"
 }
 
+# The compiler links to this one, so it is kept apart from other packages' zlib and zstd.
+install_spirv_tools() { install_conda_packages spirv-tools 'spirv-tools>=2025'; }
+
 # A Vulkan device that runs on the CPU, validation layers and SPIRV-Tools. Debian's are too old for
 # cooperative matrices.
 install_vulkan_for_tests() {
   install_conda_packages vulkan mesa-lavapipe=26 vulkan-validation-layers=1.4
-  # The compiler links to this one, so it is kept apart from the others' zlib and zstd.
-  install_conda_packages spirv-tools 'spirv-tools>=2025'
+  install_spirv_tools
 }
 
 # NVIDIA's assembler, from its wheel unless the CUDA Toolkit is on the PATH. Needs .venv.
