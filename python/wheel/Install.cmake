@@ -1,7 +1,7 @@
 # What a wheel holds besides the Python source.
 
 set(modules _compiler _runtime)
-set(tools llm-opt llm-run llm-translate)
+set(tools llm-lsp-server llm-opt llm-run llm-translate)
 add_custom_target(llm-wheel)
 add_dependencies(llm-wheel ${modules} ${tools})
 
