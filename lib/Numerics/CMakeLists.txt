@@ -1,4 +1,5 @@
 llm_dialect_library(LLMNumerics
+  Evaluator.cpp
   Expr.cpp
   FloatCodec.cpp
   Formulas.cpp

@@ -3,4 +3,4 @@ llm_dialect_library(LLMPipelines
   Pipelines.cpp
   Registration.cpp
   LINK LLMTarget LLMTargetCPU LLMTargetNVVM LLMTargetOpenCL LLMTargetSPIRV
-    LLMToGPU LLMToLinalg LLMToVector LLMTransforms)
+    LLMQuant LLMToGPU LLMToLinalg LLMToVector LLMTransforms)

@@ -79,9 +79,11 @@ static void addGPUSchedules(OpPassManager &pm) {
   pm.addNestedPass<gpu::GPUModuleOp>(createCSEPass());
 }
 
-void llm::buildLowerToCPUPipeline(OpPassManager &pm) {
+void llm::buildLowerToCPUPipeline(OpPassManager &pm,
+                                  const LowerToCPUOptions &options) {
   addKernelFormation(pm, "cpu");
-  pm.addPass(createSelectTilesPass());
+  pm.addPass(createSelectTilesPass({llvm::to_vector(options.matmulTiles),
+                                    llvm::to_vector(options.attentionTiles)}));
   pm.addPass(createConvertLLMToVectorPass());
   pm.addPass(createBufferizePass());
   addHostLowering(pm);

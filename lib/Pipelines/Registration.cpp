@@ -6,6 +6,7 @@
 #include "LLMDialect/Target/Passes.h"
 #include "LLMDialect/Transforms/Bufferization.h"
 #include "LLMDialect/Transforms/Passes.h"
+#include "LLMDialect/Transforms/Tiling.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -17,13 +18,14 @@ void llm::registerDialects(DialectRegistry &registry) {
   registerAllExtensions(registry);
   registry.insert<LLMDialect>();
   registerBufferizableOpInterfaceExternalModels(registry);
+  registerTilingInterfaceExternalModels(registry);
 }
 
 void llm::registerPasses() {
   registerLLMTransformsPasses();
   registerLLMConversionPasses();
   registerLLMTargetPasses();
-  static PassPipelineRegistration<> cpu(
+  static PassPipelineRegistration<LowerToCPUOptions> cpu(
       "llm-lower-to-cpu",
       "Compile to threaded vector code in the LLVM dialect, for llm-translate",
       buildLowerToCPUPipeline);

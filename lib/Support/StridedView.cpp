@@ -40,6 +40,20 @@ StridedView StridedView::slice(size_t axis, int64_t first,
   return result;
 }
 
+static void visitOffsets(int64_t offset, ArrayRef<int64_t> shape,
+                         ArrayRef<int64_t> strides,
+                         function_ref<void(int64_t)> visit) {
+  if (shape.empty())
+    return visit(offset);
+  for (int64_t i = 0; i < shape[0]; ++i)
+    visitOffsets(offset + i * strides[0], shape.drop_front(),
+                 strides.drop_front(), visit);
+}
+
+void StridedView::forEachOffset(function_ref<void(int64_t)> visit) const {
+  visitOffsets(offset, shape, strides, visit);
+}
+
 template <size_t Bytes>
 static void copyRun(const char *source, int64_t sourceStride, char *destination,
                     int64_t destinationStride, int64_t count) {
@@ -75,8 +89,9 @@ void llm::copyElements(const char *source, const StridedView &from,
 FailureOr<ConstantData> ConstantData::get(Attribute attr) {
   auto elements = dyn_cast<ElementsAttr>(attr);
   if (!elements || !elements.getElementType().isIntOrFloat() ||
-      !llvm::is_contained({8U, 16U, 32U, 64U},
-                          elements.getElementType().getIntOrFloatBitWidth()))
+      !llvm::is_contained({1, 2, 4, 8},
+                          getElementBytes(elements.getElementType())) ||
+      (isa<DenseElementsAttr>(attr) && elements.getElementType().isInteger(1)))
     return failure();
   auto view = StridedView::getRowMajor(elements.getShapedType().getShape());
 
@@ -91,5 +106,15 @@ FailureOr<ConstantData> ConstantData::get(Attribute attr) {
   if (bytes.size() !=
       view.getSpan() * getElementBytes(elements.getElementType()))
     return failure();
-  return ConstantData{bytes.data(), view};
+  return ConstantData{bytes.data(), view, elements.getElementType()};
+}
+
+double ConstantData::read(int64_t offset) const {
+  int64_t size = getElementBytes(elementType);
+  uint64_t word = 0;
+  std::memcpy(&word, bytes + offset * size, size);
+  APInt bits = APInt(64, word).trunc(elementType.getIntOrFloatBitWidth());
+  if (auto type = dyn_cast<FloatType>(elementType))
+    return APFloat(type.getFloatSemantics(), bits).convertToDouble();
+  return bits.roundToDouble();
 }

@@ -4,6 +4,7 @@ llm_dialect_library(LLMTransforms
   HoistWeights.cpp
   InsertChecks.cpp
   Kernels.cpp
+  LayerSchemes.cpp
   Legalize/Arithmetic.cpp
   Legalize/Floats.cpp
   Legalize/Lanes.cpp
@@ -15,9 +16,19 @@ llm_dialect_library(LLMTransforms
   Legalize/Storage.cpp
   Legalize/Verify.cpp
   Legalize/WideIntegers.cpp
+  Linalg/Contraction.cpp
+  Linalg/DynamicShapes.cpp
+  Linalg/Element.cpp
+  Linalg/LoopNest.cpp
+  Linalg/Mask.cpp
+  Linalg/RaiseAttention.cpp
+  Linalg/RaiseLinalg.cpp
+  Linalg/RaiseNorm.cpp
   MarkKernels.cpp
   NormalizeOps.cpp
   QuantizeWeights.cpp
   SizeResolver.cpp
   TensorBuilder.cpp
+  Tiling.cpp
+  WeightViews.cpp
   LINK LLMIR LLMNumerics LLMSupport)

@@ -5,7 +5,6 @@
 #include "LLMDialect/Transforms/Transforms.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -16,37 +15,6 @@ namespace mlir::llm {
 
 using namespace mlir;
 using namespace mlir::llm;
-
-bool llm::isWeightView(Operation *op) {
-  if (isa<tensor::ExtractSliceOp>(op)) {
-    // Any other operand is a dynamic offset, size or stride.
-    return op->getNumOperands() == 1 &&
-           llvm::all_of(cast<tensor::ExtractSliceOp>(op).getStaticStrides(),
-                        [](int64_t stride) { return stride > 0; });
-  }
-  return isa<linalg::TransposeOp>(op) && op->getNumResults() == 1 &&
-         cast<ShapedType>(op->getResult(0).getType()).hasStaticShape();
-}
-
-/// The view that `op`, for which `isWeightView` holds, makes of `view`.
-static StridedView applyView(Operation *op, StridedView view) {
-  if (auto transpose = dyn_cast<linalg::TransposeOp>(op)) {
-    applyPermutationToVector(view.shape, transpose.getPermutation());
-    applyPermutationToVector(view.strides, transpose.getPermutation());
-    return view;
-  }
-  auto slice = cast<tensor::ExtractSliceOp>(op);
-  llvm::SmallBitVector dropped = slice.getDroppedDims();
-  StridedView result{{}, {}, view.offset};
-  for (auto [axis, stride] : llvm::enumerate(view.strides)) {
-    result.offset += slice.getStaticOffsets()[axis] * stride;
-    if (dropped[axis])
-      continue;
-    result.shape.push_back(slice.getStaticSizes()[axis]);
-    result.strides.push_back(slice.getStaticStrides()[axis] * stride);
-  }
-  return result;
-}
 
 /// The `source` of the `#llm.stored_weight` that is `view` of `root`.
 static Attribute getSource(Operation *root, const StridedView &view) {
@@ -103,17 +71,11 @@ private:
   llvm::StringSet<> names;
 };
 
-/// A value that is a view of the result of `root`.
-struct Chain {
-  Operation *root;
-  StridedView view;
-};
-
 /// A value that becomes an argument. It is made from one chain, or by an
 /// `llm.assemble` from one for each operand.
 struct End {
   Value value;
-  SmallVector<Chain, 2> chains;
+  SmallVector<WeightView, 2> chains;
 };
 
 struct HoistWeights : llm::impl::HoistWeightsPassBase<HoistWeights> {
@@ -130,9 +92,10 @@ static Attribute getSource(const End &end) {
   scales.shape.resize(2, 1);
   scales.strides.resize(2, 0);
   MLIRContext *context = assemble.getContext();
-  auto extras = llvm::map_to_vector(
-      llvm::drop_begin(end.chains, 2),
-      [](const Chain &chain) { return getSource(chain.root, chain.view); });
+  auto extras = llvm::map_to_vector(llvm::drop_begin(end.chains, 2),
+                                    [](const WeightView &chain) {
+                                      return getSource(chain.root, chain.view);
+                                    });
   return PartsAttr::get(context, first, getSource(end.chains[1].root, scales),
                         assemble.getBlockAttr(),
                         extras.empty() ? ArrayAttr()
@@ -140,13 +103,15 @@ static Attribute getSource(const End &end) {
 }
 
 static bool extendsChain(OpOperand &use) {
+  Operation *user = use.getOwner();
   return use.getOperandNumber() == 0 &&
-         (isa<QuantizeOp>(use.getOwner()) || isWeightView(use.getOwner()));
+         (isa<QuantizeOp>(user) ||
+          (isWeightView(user) && getWeightView(user->getResult(0))));
 }
 
 /// Finds the ends of the maximal chains in `function`, in program order.
 static SmallVector<End> findChains(func::FuncOp function) {
-  DenseMap<Value, Chain> chains;
+  DenseMap<Value, WeightView> chains;
   SmallVector<End> ends;
   auto isAssembledFromChains = [&](Operation *op) {
     return isa<AssembleOp>(op) &&
@@ -163,27 +128,15 @@ static SmallVector<End> findChains(func::FuncOp function) {
           {result, llvm::map_to_vector<2>(op->getOperands(), [&](Value part) {
              return chains.at(part);
            })});
-    Chain chain{op, {}};
-    if (auto weight = dyn_cast<WeightOp>(op)) {
-      chain.view = StridedView::getRowMajor(weight.getType().getShape());
-    } else if (auto constant = dyn_cast<arith::ConstantOp>(op)) {
-      FailureOr<ConstantData> data = ConstantData::get(constant.getValue());
-      if (failed(data))
-        return;
-      chain.view = data->view;
-    } else if (op->getNumOperands() && chains.contains(op->getOperand(0)) &&
-               extendsChain(op->getOpOperand(0))) {
-      chain = chains.at(op->getOperand(0));
-      if (isa<QuantizeOp>(op))
-        return ends.push_back({result, {chain}});
-      chain.view = applyView(op, chain.view);
-    } else {
+    if (isa<QuantizeOp>(op) && chains.contains(op->getOperand(0)))
+      return ends.push_back({result, {chains.at(op->getOperand(0))}});
+    std::optional<WeightView> chain = getWeightView(result);
+    if (!chain)
       return;
-    }
-    chains.try_emplace(result, chain);
+    chains.try_emplace(result, *chain);
     // A constant that is not quantized stays in the code.
-    if (isa<WeightOp>(chain.root))
-      ends.push_back({result, {chain}});
+    if (isa<WeightOp>(chain->root))
+      ends.push_back({result, {*chain}});
   });
   llvm::erase_if(ends, [&](const End &end) {
     return chains.contains(end.value) &&

@@ -1,5 +1,7 @@
 //===- NormalizeOps.cpp - Bring ops into the forms that have schedules ----===//
 
+#include "Linalg/Contraction.h"
+
 #include "LLMDialect/Numerics/Expr.h"
 #include "LLMDialect/Transforms/Passes.h"
 #include "LLMDialect/Transforms/Transforms.h"
@@ -36,7 +38,7 @@ static Value generateIndices(ImplicitLocOpBuilder &b, OpFoldResult size,
 /// attention schedule needs.
 static void attendThroughCache(RewriterBase &rewriter, AttentionOp op) {
   constexpr int64_t kPageSize = 32;
-  ImplicitLocOpBuilder b(op.getLoc(), op);
+  TensorBuilder b(op.getLoc(), op);
   OpFoldResult tokens = tensor::getMixedSize(b, op.getLoc(), op.getQuery(), 0);
   OpFoldResult keys = tensor::getMixedSize(b, op.getLoc(), op.getKey(), 0);
   Expr numTokens(b, getValueOrCreateConstantIndexOp(b, op.getLoc(), tokens));
@@ -55,11 +57,8 @@ static void attendThroughCache(RewriterBase &rewriter, AttentionOp op) {
   auto keyType = cast<RankedTensorType>(key.getType());
   if (getElementTypeOrSelf(value) != keyType.getElementType()) {
     keyType = keyType.clone(b.getF32Type());
-    for (Value *tensor : {&key, &value}) {
-      Value empty = tensor::EmptyOp::create(
-          b, tensor::getMixedSizes(b, op.getLoc(), *tensor), b.getF32Type());
-      *tensor = linalg::CopyOp::create(b, *tensor, empty).getResult(0);
-    }
+    key = b.convertElements(key, b.getF32Type());
+    value = b.convertElements(value, b.getF32Type());
   }
   key = b.createOrFold<tensor::CastOp>(keyType, key);
   value = b.createOrFold<tensor::CastOp>(keyType, value);
@@ -105,18 +104,35 @@ static bool isFusionFree(OpOperand *operand) {
          consumer.getMatchingIndexingMap(operand).isPermutation();
 }
 
+static SmallVector<linalg::LinalgOp> getNamedOps(Operation *root) {
+  SmallVector<linalg::LinalgOp> ops;
+  root->walk([&](linalg::LinalgOp op) {
+    if (!isa<linalg::GenericOp>(op))
+      ops.push_back(op);
+  });
+  return ops;
+}
+
+/// Whether `op` is a view on the way to a quantized matrix. Of a weight, it
+/// must stay one, or the matrix would be made anew in each call.
+static bool leadsToQuantized(Operation *op) {
+  return isWeightView(op) && llvm::any_of(op->getUsers(), [](Operation *user) {
+           return isa<QuantizeOp, AssembleOp>(user) || leadsToQuantized(user);
+         });
+}
+
 namespace {
 struct NormalizeOpsPass : llm::impl::NormalizeOpsPassBase<NormalizeOpsPass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
-    getOperation().walk([&](linalg::MatmulOp op) {
-      if (!isQuantizableMatmul(op))
-        return;
-      Type stored = getElementTypeOrSelf(op.getInputs()[1]);
-      rewriter.setInsertionPoint(op);
-      rewriteAsQuantizedMatmul(rewriter, op, SchemeAttr::getCast(stored),
-                               Activations::F32);
-    });
+    // Generics stay, or `convert-llm-to-linalg` would be undone.
+    for (linalg::LinalgOp op : getNamedOps(getOperation())) {
+      std::optional<Contraction> found = Contraction::match(op, Rounding::Keep);
+      if (found && found->getObstacle().empty())
+        found->rewrite(
+            SchemeAttr::getCast(getElementTypeOrSelf(found->getMatrices())),
+            Activations::F32);
+    }
     getOperation().walk([&](linalg::SoftmaxOp op) {
       rewriter.setInsertionPoint(op);
       if (op.hasPureTensorSemantics())
@@ -128,8 +144,13 @@ struct NormalizeOpsPass : llm::impl::NormalizeOpsPassBase<NormalizeOpsPass> {
         attendThroughCache(rewriter, op);
     });
 
+    for (linalg::LinalgOp op : getNamedOps(getOperation())) {
+      rewriter.setInsertionPoint(op);
+      if (!leadsToQuantized(op) || !isWeight(op->getResult(0)))
+        (void)linalg::generalizeNamedOp(rewriter, op);
+    }
+
     RewritePatternSet patterns(&getContext());
-    linalg::populateLinalgNamedOpsGeneralizationPatterns(patterns);
     linalg::populateElementwiseOpsFusionPatterns(patterns, isFusionFree);
     // A size taken from a result would keep its op from being fused.
     memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);

@@ -1,10 +1,13 @@
 //===- QuantizeWeights.cpp - Quantize matmuls and embeddings --------------===//
 
+#include "LayerSchemes.h"
+#include "Linalg/Contraction.h"
+
 #include "LLMDialect/Transforms/Passes.h"
 #include "LLMDialect/Transforms/Transforms.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -16,135 +19,19 @@ namespace mlir::llm {
 using namespace mlir;
 using namespace mlir::llm;
 
-static bool isFloatMatrix(Value value) {
-  auto type = dyn_cast<RankedTensorType>(value.getType());
-  return type && type.getRank() == 2 &&
-         isa<Float32Type, Float16Type, BFloat16Type>(type.getElementType());
+static bool isQuantizableTable(Value table) {
+  auto type = dyn_cast<RankedTensorType>(table.getType());
+  return type && type.hasStaticShape() && type.getNumElements() > 0 &&
+         isWeight(table);
 }
 
-static bool isQuantizableMatrix(Value value) {
-  if (!isFloatMatrix(value))
-    return false;
-  auto type = cast<RankedTensorType>(value.getType());
-  return type.hasStaticShape() && type.getNumElements() > 0;
-}
-
-static Value transpose(OpBuilder &builder, Location loc, Value matrix) {
-  auto producer = matrix.getDefiningOp<linalg::TransposeOp>();
-  if (producer && producer.getPermutation()[0] == 1)
-    return producer.getInput();
-  SmallVector<OpFoldResult> sizes = tensor::getMixedSizes(builder, loc, matrix);
-  Value empty = tensor::EmptyOp::create(builder, loc, {sizes[1], sizes[0]},
-                                        getElementTypeOrSelf(matrix));
-  return linalg::TransposeOp::create(builder, loc, matrix, empty, {1, 0})
-      ->getResult(0);
-}
-
-/// All who quantize a matrix alike share one op, next to its definition.
-static Value quantize(RewriterBase &rewriter, Value matrix, SchemeAttr scheme) {
-  ArrayRef<int64_t> shape = cast<ShapedType>(matrix.getType()).getShape();
-  auto type =
-      QuantizedType::get(scheme.getContext(), shape[0], shape[1], scheme);
-  OpBuilder::InsertionGuard guard(rewriter);
-  rewriter.setInsertionPointAfterValue(matrix);
-  for (Operation *user : matrix.getUsers()) {
-    auto existing = dyn_cast<QuantizeOp>(user);
-    if (!existing || existing.getType() != type)
-      continue;
-    if (user->getIterator() != rewriter.getInsertionPoint())
-      rewriter.moveOpBefore(user, rewriter.getInsertionBlock(),
-                            rewriter.getInsertionPoint());
-    return existing;
-  }
-  return QuantizeOp::create(rewriter, matrix.getLoc(), type, matrix);
-}
-
-static bool isZero(Value tensor) {
-  if (auto fill = tensor.getDefiningOp<linalg::FillOp>())
-    tensor = fill.value();
-  return matchPattern(tensor, m_AnyZeroFloat());
-}
-
-/// The loops of `linalg.matmul`.
-enum MatmulLoop : unsigned { M, N, K };
-
-/// Whether `map` indexes a matrix by `[row, column]`.
-static bool isIndexedBy(AffineMap map, MatmulLoop row, MatmulLoop column) {
-  return map == AffineMap::getMultiDimMapWithTargets(3, {row, column},
-                                                     map.getContext());
-}
-
-bool llm::isQuantizableMatmul(linalg::MatmulOp op) {
-  if (!llvm::all_of(op.getOperands(), isFloatMatrix) ||
-      !isQuantizableMatrix(op.getInputs()[1]) ||
-      !getElementTypeOrSelf(op.getOutputs()[0]).isF32())
-    return false;
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  auto uses = [](AffineMap map, MatmulLoop first, MatmulLoop second) {
-    return isIndexedBy(map, first, second) || isIndexedBy(map, second, first);
-  };
-  return uses(maps[0], M, K) && uses(maps[1], N, K) && uses(maps[2], M, N);
-}
-
-void llm::rewriteAsQuantizedMatmul(RewriterBase &rewriter, linalg::MatmulOp op,
-                                   SchemeAttr scheme, Activations activations) {
-  OpBuilder::InsertionGuard guard(rewriter);
-  rewriter.setInsertionPoint(op);
-  Location loc = op.getLoc();
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  auto orient = [&](Value matrix, AffineMap map, MatmulLoop row,
-                    MatmulLoop column) {
-    return isIndexedBy(map, row, column) ? matrix
-                                         : transpose(rewriter, loc, matrix);
-  };
-  Value input = orient(op.getInputs()[0], maps[0], M, K);
-  Value weight = orient(op.getInputs()[1], maps[1], N, K);
-  auto getRows = [](Value matrix) {
-    return cast<ShapedType>(matrix.getType()).getDimSize(0);
-  };
-  auto type = RankedTensorType::get({getRows(input), getRows(weight)},
-                                    rewriter.getF32Type());
-  Value result = QuantizedMatmulOp::create(rewriter, loc, type, input,
-                                           quantize(rewriter, weight, scheme),
-                                           activations);
-  result = orient(result, maps[2], M, N);
-
-  Value initial = op.getOutputs()[0];
-  if (!isZero(initial)) {
-    Value empty = tensor::EmptyOp::create(
-        rewriter, loc, tensor::getMixedSizes(rewriter, loc, result),
-        rewriter.getF32Type());
-    result = linalg::AddOp::create(rewriter, loc, ValueRange{result, initial},
-                                   ValueRange{empty})
-                 ->getResult(0);
-  }
-  if (result.getType() != initial.getType())
-    result = tensor::CastOp::create(rewriter, loc, initial.getType(), result);
-  rewriter.replaceOp(op, result);
-}
-
-static Value skipViews(Value value) {
-  while (value.getDefiningOp() && isWeightView(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
-/// Whether `value` is a view of data that is known when compiling.
-static bool isWeight(Value value) {
-  return isa_and_present<WeightOp, arith::ConstantOp>(
-      skipViews(value).getDefiningOp());
-}
-
-/// Whether `op` computes a model's logits, or shares an embedding's table.
-static bool isHead(linalg::MatmulOp op) {
-  auto returnsLogits = [](Operation *user) {
+/// Whether `op` computes a model's logits.
+static bool returnsLogits(Operation *op) {
+  return llvm::any_of(op->getUsers(), [](Operation *user) {
     return isa<func::ReturnOp>(user) &&
            user->getParentOp()->hasAttr(
                LLMDialect::ModelAttrHelper::getNameStr());
-  };
-  return llvm::any_of(op->getUsers(), returnsLogits) ||
-         llvm::any_of(skipViews(op.getInputs()[1]).getUsers(),
-                      llvm::IsaPred<EmbeddingOp>);
+  });
 }
 
 static void retypeCaches(Operation *root, Type elementType) {
@@ -166,12 +53,13 @@ struct QuantizeWeights : llm::impl::QuantizeWeightsPassBase<QuantizeWeights> {
   void runOnOperation() override;
   LogicalResult chooseScheme();
   LogicalResult parseOptions();
-  SchemeAttr getScheme(Value matrix, bool spansVocabulary) const;
+  SchemeAttr getScheme(Operation *user, Value matrix);
   Activations getPrecision(SchemeAttr used) const {
     return used.isInteger() ? precision : Activations::F32;
   }
   void updateModel(func::FuncOp function);
-  void rewrite(Operation *op, RewriterBase &rewriter);
+  void rewriteContraction(Operation *op);
+  void rewrite(Operation *op);
 
   StringRef schemeName;
   SchemeAttr weightScheme;
@@ -181,7 +69,9 @@ struct QuantizeWeights : llm::impl::QuantizeWeightsPassBase<QuantizeWeights> {
   bool roundsToF16 = false;
   /// Null unless `kv-dtype` is given.
   Type cacheType;
-  DenseSet<Operation *> heads;
+  LayerSchemes layerSchemes;
+  /// The weights that embeddings look up.
+  DenseSet<Value> tables;
 };
 } // namespace
 
@@ -217,8 +107,11 @@ LogicalResult QuantizeWeights::chooseScheme() {
 }
 
 /// As in MLC-LLM, 8-bit floats leave out the embedding and the head.
-SchemeAttr QuantizeWeights::getScheme(Value matrix,
-                                      bool spansVocabulary) const {
+SchemeAttr QuantizeWeights::getScheme(Operation *user, Value matrix) {
+  if (SchemeAttr chosen = layerSchemes.lookup(user, matrix))
+    return chosen;
+  bool spansVocabulary =
+      returnsLogits(user) || tables.contains(skipWeightViews(matrix));
   if (keepsValues)
     return SchemeAttr::getCast(getElementTypeOrSelf(matrix));
   if (spansVocabulary && weightScheme.isCoded() && !weightScheme.isInteger())
@@ -228,12 +121,14 @@ SchemeAttr QuantizeWeights::getScheme(Value matrix,
 
 LogicalResult QuantizeWeights::parseOptions() {
   Location loc = getOperation().getLoc();
+  if (failed(layerSchemes.parse(loc, layers)))
+    return failure();
+  bool hasIntegers = weightScheme.isInteger() || layerSchemes.hasIntegers();
   // Only a CPU is faster for rounding its activations.
   auto target =
       LLMDialect::TargetAttrHelper(&getContext()).getAttr(getOperation());
   bool hasGPU = target && target.getGpu();
-  precision = weightScheme.isInteger() && !hasGPU ? Activations::Int8
-                                                  : Activations::F32;
+  precision = hasIntegers && !hasGPU ? Activations::Int8 : Activations::F32;
   // Tensor cores take f16, whose precision is far beyond that of the weights.
   roundsToF16 = activations.empty()
                     ? hasGPU && target.getGpu().getApi() == "cuda" &&
@@ -246,7 +141,7 @@ LogicalResult QuantizeWeights::parseOptions() {
     if (!named)
       return emitError(loc) << "unknown activations '" << activations
                             << "'; expected f32, f16 or int8";
-    if (*named == Activations::Int8 && !weightScheme.isInteger())
+    if (*named == Activations::Int8 && !hasIntegers)
       return emitError(loc) << "int8 activations need an integer scheme, but '"
                             << schemeName << "' keeps weights as floats";
     precision = *named;
@@ -272,38 +167,51 @@ void QuantizeWeights::updateModel(func::FuncOp function) {
   Builder builder(&getContext());
   if (!cacheType && !weightScheme.getElementType().isF32())
     retypeCaches(function, builder.getF16Type());
+  std::string mixture(schemeName);
+  for (const std::string &rule : layers)
+    mixture += "," + rule;
   helper.setAttr(
       function,
       ModelAttr::get(&getContext(), model.getArchitecture(),
                      model.getCheckpoint(), model.getVocabSize(),
                      model.getMaxSeqLen(), model.getPageSize(),
-                     model.getEndTokens(), builder.getStringAttr(schemeName),
+                     model.getEndTokens(), builder.getStringAttr(mixture),
                      builder.getStringAttr(
                          roundsToF16 ? "f16" : stringifyActivations(precision)),
                      model.getRecurrent(), model.getShortContext()));
 }
 
-void QuantizeWeights::rewrite(Operation *op, RewriterBase &rewriter) {
-  if (auto matmul = dyn_cast<linalg::MatmulOp>(op)) {
-    if (!isWeight(matmul.getInputs()[1]))
-      return;
-    if (!isQuantizableMatmul(matmul)) {
-      emitWarning(op->getLoc(), "this weight is not quantized: only a product "
-                                "of float matrices with an f32 result can be");
-      return;
-    }
-    SchemeAttr used = getScheme(matmul.getInputs()[1], heads.contains(op));
-    rewriteAsQuantizedMatmul(rewriter, matmul, used, getPrecision(used));
-  } else if (auto embedding = dyn_cast<EmbeddingOp>(op)) {
+void QuantizeWeights::rewriteContraction(Operation *op) {
+  std::optional<Contraction> found = Contraction::match(op, Rounding::Drop);
+  if (!found)
+    return;
+  Value matrices = found->getMatrices(), quantized = found->getQuantized();
+  if (!quantized && !isWeight(matrices))
+    return;
+  if (StringRef obstacle = found->getObstacle(); !obstacle.empty()) {
+    emitWarning(op->getLoc(), "this weight is not quantized: ") << obstacle;
+    return;
+  }
+  SchemeAttr used = quantized
+                        ? cast<QuantizedType>(quantized.getType()).getScheme()
+                        : getScheme(op, matrices);
+  found->rewrite(used, quantized && activations.empty() ? Activations::F32
+                                                        : getPrecision(used));
+}
+
+void QuantizeWeights::rewrite(Operation *op) {
+  if (auto embedding = dyn_cast<EmbeddingOp>(op)) {
     Value table = embedding.getTable();
-    if (isQuantizableMatrix(table) && isWeight(table) &&
+    if (isQuantizableTable(table) &&
         !op->hasAttr(LLMDialect::KeepFloatAttrHelper::getNameStr()))
-      embedding.getTableMutable().assign(quantize(
-          rewriter, table, getScheme(table, /*spansVocabulary=*/true)));
+      embedding.getTableMutable().assign(
+          getOrCreateQuantize(table, getScheme(op, table)));
   } else if (auto product = dyn_cast<QuantizedMatmulOp>(op)) {
     if ((keepsValues || !activations.empty()) &&
         product.getWeight().getType().getScheme().isInteger())
       product.setActivations(precision);
+  } else {
+    rewriteContraction(op);
   }
 }
 
@@ -318,16 +226,18 @@ void QuantizeWeights::runOnOperation() {
 
   // Rewriting moves ops, which a walk does not allow.
   SmallVector<Operation *> ops;
-  heads.clear();
+  tables.clear();
   module.walk([&](Operation *op) {
-    if (auto matmul = dyn_cast<linalg::MatmulOp>(op); matmul && isHead(matmul))
-      heads.insert(op);
-    if (isa<linalg::MatmulOp, EmbeddingOp, QuantizedMatmulOp>(op))
+    if (auto embedding = dyn_cast<EmbeddingOp>(op))
+      tables.insert(skipWeightViews(embedding.getTable()));
+    if (isa<linalg::LinalgOp, EmbeddingOp, QuantizedMatmulOp>(op))
       ops.push_back(op);
   });
-  IRRewriter rewriter(&getContext());
   for (Operation *op : ops)
-    rewrite(op, rewriter);
+    rewrite(op);
+  if (failed(layerSchemes.verifyAllUsed(module.getLoc())))
+    return signalPassFailure();
+  IRRewriter rewriter(&getContext());
   module.walk([&](Operation *op) {
     if (roundsToF16 && isa<QuantizedMatmulOp, AttentionOp>(op))
       LLMDialect::ProductTypeAttrHelper(&getContext())

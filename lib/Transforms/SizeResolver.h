@@ -15,10 +15,11 @@ public:
   explicit SizeResolver(OpBuilder::Listener *listener) : listener(listener) {}
 
   OpFoldResult getSize(Value tensor, int64_t axis);
+  /// Likewise for an index that may be the size of some tensor.
+  OpFoldResult simplify(OpFoldResult size);
 
 private:
   OpFoldResult trace(Value tensor, int64_t axis);
-  OpFoldResult simplify(OpFoldResult size);
 
   OpBuilder::Listener *listener;
   DenseMap<std::pair<Value, int64_t>, OpFoldResult> sizes;

@@ -74,6 +74,23 @@ Value TensorBuilder::fill(Value tensor, double number) {
   return linalg::FillOp::create(*this, element, tensor).getResult(0);
 }
 
+Value TensorBuilder::convertElements(Value tensor, Type type) {
+  if (getElementTypeOrSelf(tensor) == type)
+    return tensor;
+  Value output = tensor::EmptyOp::create(
+      *this, tensor::getMixedSizes(*this, getLoc(), tensor), type);
+  return linalg::CopyOp::create(*this, tensor, output).getResult(0);
+}
+
+Value TensorBuilder::transpose(Value matrix) {
+  SmallVector<OpFoldResult> sizes =
+      tensor::getMixedSizes(*this, getLoc(), matrix);
+  Value output = tensor::EmptyOp::create(*this, {sizes[1], sizes[0]},
+                                         getElementTypeOrSelf(matrix));
+  return linalg::TransposeOp::create(*this, matrix, output, {1, 0})
+      ->getResult(0);
+}
+
 Value TensorBuilder::generic(ArrayRef<Indexed> inputs, const Indexed &output,
                              function_ref<Expr(ArrayRef<Expr>)> body) {
   SmallVector<Indexed> operands(inputs);

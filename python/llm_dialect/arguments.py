@@ -46,6 +46,12 @@ def make_parser() -> argparse.ArgumentParser:
 def _add_compile_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("compiling").add_argument
     add("--quantization", metavar="Q", help="see `llmc targets` (default: the model's, or q4)")
+    add(
+        "--quantize-layers",
+        action="append",
+        metavar="PATTERN=Q",
+        help="another scheme, or none, for the weights whose names match; may be repeated",
+    )
     add("--target", metavar="T", help="a name from `llmc targets`, or a triple (default: host)")
     add("--cpu", metavar="C", help="an LLVM CPU name, or native (default: by --target)")
     add("--device", metavar="D", help="what runs the kernels (default: cpu)")

@@ -1,6 +1,7 @@
 """Compiles a checkpoint into a bundle."""
 
 import re
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,12 +33,18 @@ class Options:
     kv_dtype: str | None = None
     activations: str | None = None
     no_weights: bool = False
+    quantize_layers: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         # These checks come before a download that may take an hour.
         _require("device", self.device_kind, list(PIPELINES))
         _require("kv-dtype", self.kv_dtype, KV_DTYPES)
-        _require("quantization", self.quantization, native.describe_host()["schemes"])
+        schemes = native.describe_host()["schemes"]
+        _require("quantization", self.quantization, schemes)
+        for rule in self.quantize_layers:
+            if not re.fullmatch(r"[\w.*?/-]+=\w+", rule, re.ASCII):
+                raise Error(f"--quantize-layers {rule!r} is not PATTERN=Q, as in '*.mlp.*=q8_0'")
+            _require("quantize-layers", rule.partition("=")[2], [*schemes, "none"])
         # MLIR splits pass options at spaces, and gives quotes and braces a meaning.
         for name in ("target", "cpu", "device", "activations"):
             value = getattr(self, name)
@@ -58,6 +65,7 @@ class Options:
             _pass(
                 "llm-quantize-weights",
                 scheme=self.quantization,
+                layers=",".join(self.quantize_layers),
                 activations=self.activations,
                 kv_dtype=self.kv_dtype,
             ),

@@ -46,13 +46,14 @@ func.func @accumulates(%x: tensor<?x64xf32>, %initial: tensor<?x8xf32>) -> tenso
 // CHECK-LABEL: func @left_alone
 //   CHECK-NOT:   llm.quantize
 //       CHECK:   return
-func.func @left_alone(%ids: tensor<8xi32>, %a: tensor<8x8xf32>, %h: tensor<8x8xf16>) -> (tensor<8x8xf32>, tensor<8x8xf16>) {
+func.func @left_alone(%ids: tensor<8xi32>, %a: tensor<8x8xf32>, %h: tensor<257x8x8xf32>) -> (tensor<8x8xf32>, tensor<257x8x8xf32>) {
   %w = llm.weight "/m.safetensors" "positions" : tensor<8x8xf16>
   %x = llm.embedding %w, %ids {llm.keep_float} : tensor<8x8xf16>, tensor<8xi32> -> tensor<8x8xf32>
   %y = linalg.matmul ins(%x, %a : tensor<8x8xf32>, tensor<8x8xf32>) outs(%a : tensor<8x8xf32>) -> tensor<8x8xf32>
-  // expected-warning @+1 {{this weight is not quantized}}
-  %z = linalg.matmul ins(%h, %w : tensor<8x8xf16>, tensor<8x8xf16>) outs(%h : tensor<8x8xf16>) -> tensor<8x8xf16>
-  return %y, %z : tensor<8x8xf32>, tensor<8x8xf16>
+  %experts = llm.weight "/m.safetensors" "experts" : tensor<257x8x8xf16>
+  // expected-warning @+1 {{this weight is not quantized: it is a batch of more than 256 matrices}}
+  %z = linalg.batch_matmul ins(%h, %experts : tensor<257x8x8xf32>, tensor<257x8x8xf16>) outs(%h : tensor<257x8x8xf32>) -> tensor<257x8x8xf32>
+  return %y, %z : tensor<8x8xf32>, tensor<257x8x8xf32>
 }
 
 //    CHECK-LABEL: func @existing({{.*}}kv_cache<1x8xf32

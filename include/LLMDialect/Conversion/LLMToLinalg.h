@@ -3,7 +3,9 @@
 #ifndef LLMDIALECT_CONVERSION_LLMTOLINALG_H
 #define LLMDIALECT_CONVERSION_LLMTOLINALG_H
 
+#include "LLMDialect/IR/LLMDialect.h"
 #include "mlir/Transforms/DialectConversion.h"
+#include "llvm/Support/Error.h"
 
 namespace mlir::llm {
 
@@ -19,6 +21,9 @@ void populateCacheToLinalgPatterns(const TypeConverter &converter,
 void populateStructuralConversions(TypeConverter &converter,
                                    RewritePatternSet &patterns,
                                    ConversionTarget &target);
+
+/// Reads a weight from its file into a `dense_resource`.
+llvm::Expected<TypedAttr> readResource(WeightOp op);
 
 } // namespace mlir::llm
 

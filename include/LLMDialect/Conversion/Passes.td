@@ -7,6 +7,10 @@ include "mlir/Pass/PassBase.td"
 
 def ConvertLLMToLinalgPass : Pass<"convert-llm-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Lower every llm op to its plain meaning on tensors";
+  let description = [{
+    With `weights=arguments` or `weights=resources` the result is for other
+    compilers, and has only upstream ops, types and attributes.
+  }];
   let options = [
     Option<"weights", "weights", "std::string", [{"keep"}],
            "What becomes of llm.weight: keep, arguments or resources">
@@ -21,6 +25,31 @@ def ConvertLLMToLinalgPass : Pass<"convert-llm-to-linalg", "::mlir::ModuleOp"> {
                            "::mlir::tensor::TensorDialect"];
 }
 
+def ConvertLLMToQuantPass : Pass<"convert-llm-to-quant", "::mlir::ModuleOp"> {
+  let summary = "Turn quantized weights into tensors of !quant.uniform";
+  let description = [{
+    Each `llm.quantize` or `llm.assemble` of weights becomes a constant whose
+    type has the scales, so this pass reads the data. Matmuls become
+    `linalg.matmul` by a `quant.dcast`. A matrix that `!quant.uniform` cannot
+    express stays, with a remark.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::math::MathDialect",
+                           "::mlir::quant::QuantDialect"];
+}
+
+def ConvertQuantToLLMPass : Pass<"convert-quant-to-llm", "::mlir::ModuleOp"> {
+  let summary = "Turn matrices of !quant.uniform into quantized matrices";
+  let description = [{
+    A `quant.dcast` of a matrix becomes `llm.dequantize` of an `llm.assemble`,
+    which the pipelines multiply by without dequantizing it. One that no scheme
+    can express stays, with a remark.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::linalg::LinalgDialect"];
+}
+
 def SelectTilesPass : Pass<"llm-select-tiles", "::mlir::ModuleOp"> {
   let summary = "Choose tile sizes for the target's CPU";
   let description = [{
@@ -30,7 +59,14 @@ def SelectTilesPass : Pass<"llm-select-tiles", "::mlir::ModuleOp"> {
     |---|---|
     | `llm.quantized_matmul` | tokens in registers, tokens in a task, outputs in a task, inputs unpacked at once |
     | `llm.attention` | query rows in registers, tokens in a task, keys in a block, splits of the keys in decode |
+
+    The options give these sizes for all such ops. One that is 0 or left out is
+    chosen as usual.
   }];
+  let options = [
+    ListOption<"matmul", "matmul", "int64_t", "Tile sizes of matmuls">,
+    ListOption<"attention", "attention", "int64_t", "Tile sizes of attention">
+  ];
   let dependentDialects = ["::mlir::llm::LLMDialect"];
 }
 

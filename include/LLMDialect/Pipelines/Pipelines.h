@@ -3,16 +3,23 @@
 #ifndef LLMDIALECT_PIPELINES_PIPELINES_H
 #define LLMDIALECT_PIPELINES_PIPELINES_H
 
-namespace mlir {
-class DialectRegistry;
-class OpPassManager;
-} // namespace mlir
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassOptions.h"
 
 namespace mlir::llm {
 
+/// The options of `llm-select-tiles`.
+struct LowerToCPUOptions : PassPipelineOptions<LowerToCPUOptions> {
+  ListOption<int64_t> matmulTiles{*this, "matmul-tiles",
+                                  llvm::cl::desc("Tile sizes of matmuls")};
+  ListOption<int64_t> attentionTiles{*this, "attention-tiles",
+                                     llvm::cl::desc("Tile sizes of attention")};
+};
+
 /// Adds `llm-lower-to-cpu`, which ends in the LLVM dialect. A module without
 /// `llm.target` is compiled for this process's machine.
-void buildLowerToCPUPipeline(OpPassManager &pm);
+void buildLowerToCPUPipeline(OpPassManager &pm,
+                             const LowerToCPUOptions &options = {});
 
 /// Adds `llm-lower-to-nvvm`, which ends in a module of NVVM for each program
 /// and the host's code in the LLVM dialect. The default device is `cuda`.

@@ -24,6 +24,8 @@ struct StridedView {
   bool isRowMajor() const;
   /// Keeps `count` indices of `axis`, from `first` on.
   StridedView slice(size_t axis, int64_t first, int64_t count) const;
+  /// Visits the offset of each element, in row-major order.
+  void forEachOffset(function_ref<void(int64_t)> visit) const;
 
   SmallVector<int64_t, 4> shape, strides;
   int64_t offset = 0;
@@ -38,11 +40,16 @@ void copyElements(const char *source, const StridedView &from,
 /// The storage of a constant.
 struct ConstantData {
   /// Fails unless `attr` is `dense` or a `dense_resource` that has its data,
-  /// with elements of 1, 2, 4 or 8 whole bytes.
+  /// with elements of 1, 2, 4 or 8 bytes. A narrower element has a byte, except
+  /// in a `dense` of i1.
   static FailureOr<ConstantData> get(Attribute attr);
+
+  /// The number at `offset`: a float, or the bits of an unsigned integer.
+  double read(int64_t offset) const;
 
   const char *bytes;
   StridedView view;
+  Type elementType;
 };
 
 } // namespace mlir::llm

@@ -5,10 +5,25 @@
 
 include "mlir/Pass/PassBase.td"
 
+def RaiseLinalgPass : Pass<"llm-raise-linalg", "::mlir::ModuleOp"> {
+  let summary = "Recognize softmax attention and RMS norm in linalg";
+  let description = [{
+    Replaces each with `llm.attention` or `llm.rms_norm`, fused or not and
+    through any reshapes, transposes and broadcasts. Results stay the same, but
+    for roundings within the layer. A remark says why an attention is left
+    alone. See docs/linalg.md.
+  }];
+  let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::affine::AffineDialect",
+                           "::mlir::cf::ControlFlowDialect",
+                           "::mlir::linalg::LinalgDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
 def QuantizeWeightsPass : Pass<"llm-quantize-weights", "::mlir::ModuleOp"> {
   let summary = "Quantize the weights of matmuls and embeddings";
   let description = [{
-    Rewrites `linalg.matmul` by a weight or a constant to
+    Rewrites each `linalg` contraction with a weight or a constant to
     `llm.quantized_matmul` by `llm.quantize` of it, and does the same for the
     token embedding. No data is touched until a bundle is emitted.
   }];
@@ -16,6 +31,9 @@ def QuantizeWeightsPass : Pass<"llm-quantize-weights", "::mlir::ModuleOp"> {
     Option<"scheme", "scheme", "std::string", [{""}],
            "The name of the scheme; by default a quantized checkpoint's own, "
            "or else q4">,
+    ListOption<"layers", "layers", "std::string",
+               "PATTERN=SCHEME for weights whose names match, where the scheme "
+               "none keeps floats. The first match counts">,
     Option<"activations", "activations", "std::string", [{""}],
            "f32, f16 or int8; by default int8 for integer schemes on a CPU, "
            "and f16 on CUDA unless the scheme is q0f32">,
@@ -24,6 +42,7 @@ def QuantizeWeightsPass : Pass<"llm-quantize-weights", "::mlir::ModuleOp"> {
            "with q0f32, and any other cache keeps its type">
   ];
   let dependentDialects = ["::mlir::llm::LLMDialect",
+                           "::mlir::cf::ControlFlowDialect",
                            "::mlir::linalg::LinalgDialect"];
 }
 
@@ -43,21 +62,23 @@ def InsertChecksPass : Pass<"llm-insert-checks", "::mlir::ModuleOp"> {
 def NormalizeOpsPass : Pass<"llm-normalize-ops", "::mlir::ModuleOp"> {
   let summary = "Bring ops into the few forms that have schedules";
   let description = [{
-    Keeps every result as it is. A `linalg.matmul` with a static right side
-    becomes an `llm.quantized_matmul` in that side's own float type, attention
-    over plain keys and values goes through a cache, and other `linalg` ops
-    become `linalg.generic`, fused where they are elementwise.
+    Keeps every result as it is. A named contraction with a static side becomes
+    an `llm.quantized_matmul` in that side's own float type, attention over
+    plain keys and values goes through a cache, and other `linalg` ops become
+    `linalg.generic`, fused where they are elementwise.
   }];
   let dependentDialects = ["::mlir::llm::LLMDialect",
                            "::mlir::affine::AffineDialect",
+                           "::mlir::cf::ControlFlowDialect",
                            "::mlir::linalg::LinalgDialect",
-                           "::mlir::math::MathDialect"];
+                           "::mlir::math::MathDialect",
+                           "::mlir::scf::SCFDialect"];
 }
 
 def HoistWeightsPass : Pass<"llm-hoist-weights", "::mlir::ModuleOp"> {
   let summary = "Move weight-only work out of the functions that run";
   let description = [{
-    Each weight, with the transposes, slices and `llm.quantize` or
+    Each weight, with the transposes, slices, reshapes and `llm.quantize` or
     `llm.assemble` applied to it, becomes a `#llm.stored_weight` in the module's
     `llm.weights` and an argument of the function. Functions that use weights
     must have no callers.

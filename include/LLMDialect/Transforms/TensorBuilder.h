@@ -38,6 +38,9 @@ public:
   /// A tensor whose dynamic size, if it has one, is `dynamicSize`.
   Value empty(RankedTensorType type, Value dynamicSize = {});
   Value fill(Value tensor, double number);
+  /// Casts the elements of `tensor`. One of the two types must be the wider.
+  Value convertElements(Value tensor, Type type);
+  Value transpose(Value matrix);
 
   /// An operand of `generic`, with the loop that indexes each of its axes.
   struct Indexed {

@@ -4,6 +4,7 @@
 #define LLMDIALECT_TRANSFORMS_TRANSFORMS_H
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Support/StridedView.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace mlir::llm {
@@ -11,19 +12,22 @@ namespace mlir::llm {
 /// Does what `llm-insert-checks` does, to the ops nested in `root`.
 void insertRuntimeChecks(Operation *root);
 
-/// Whether `op` is a static transpose or slice of its first operand, which
-/// `llm-hoist-weights` folds into the weight that it is applied to.
+/// Whether `op` is a static transpose, slice or reshape of its first operand,
+/// which `llm-hoist-weights` folds into the weight that it is applied to.
 bool isWeightView(Operation *op);
+/// What `value` is a view of.
+Value skipWeightViews(Value value);
+/// Whether `value` is a view of an `llm.weight` or of a constant.
+bool isWeight(Value value);
 
-/// Whether `op` multiplies float tensors, summing in f32, and its right side is
-/// static: what `rewriteAsQuantizedMatmul` takes.
-bool isQuantizableMatmul(linalg::MatmulOp op);
-
-/// Replaces `op` with `llm.quantized_matmul` by `llm.quantize` of its right
-/// side, with the transposes that its maps need, plus its initial value unless
-/// that is zero.
-void rewriteAsQuantizedMatmul(RewriterBase &rewriter, linalg::MatmulOp op,
-                              SchemeAttr scheme, Activations activations);
+/// Where a tensor's elements lie in the result of `root`, which is an
+/// `llm.weight` or a constant that has `ConstantData`.
+struct WeightView {
+  Operation *root;
+  StridedView view;
+};
+/// Fails for any other tensor, and for a reshape that no strides describe.
+std::optional<WeightView> getWeightView(Value value);
 
 } // namespace mlir::llm
 

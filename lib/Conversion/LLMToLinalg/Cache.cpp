@@ -31,38 +31,45 @@ static Replacements lowerPages(TensorBuilder &b, KVPagesOp,
   return {{b.size(operands.getCache()[0], 0)}};
 }
 
-/// Threads `tensor` through a nest of loops, so that it is updated in place.
-static Value updateInLoops(TensorBuilder &b, ArrayRef<Value> sizes,
-                           Value tensor,
-                           function_ref<Value(ArrayRef<Expr>, Value)> body,
-                           SmallVector<Expr> indices = {}) {
-  if (sizes.empty())
-    return body(indices, tensor);
-  return b.loop(sizes.front(), tensor, [&](Expr index, Value carried) {
-    indices.push_back(index);
-    return updateInLoops(b, sizes.drop_front(), carried, body, indices);
-  });
-}
-
+/// One loop of whole slices, because other compilers do not all keep the size
+/// of a tensor through nested loops.
 static Replacements lowerAppend(TensorBuilder &b, KVAppendOp op,
                                 Expanded<KVAppendOp> operands) {
   PagedCache cache(b, op, operands);
-  Value key = operands.getKey()[0];
-  Value value = operands.getValue()[0];
-  auto store = [&](ArrayRef<Expr> i, Value storage) {
-    Expr position = cache.getPosition(i[0]);
+  KVCacheType type = cache.layout.type;
+  Value tokens = b.size(cache.positions, 0);
+  auto round = [&](Value heads) {
+    auto rounded = op.getKey().getType().clone(type.getElementType());
+    return b.generic({{heads, {0, 1, 2}}},
+                     {b.empty(rounded, tokens), {0, 1, 2}},
+                     [](ArrayRef<Expr> x) { return x[0]; });
+  };
+  Value keys = round(operands.getKey()[0]);
+  Value values = round(operands.getValue()[0]);
+
+  int64_t heads = type.getNumHeads(), size = type.getHeadSize();
+  auto fixed = [&](ArrayRef<int64_t> numbers) {
+    return getAsIndexOpFoldResult(b.getContext(), numbers);
+  };
+  auto store = [&](Expr token, Value storage) {
+    Expr position = cache.getPosition(token), zero = b.index(0);
     for (Half half : {Half::Key, Half::Value}) {
-      Value element =
-          b.extract(half == Half::Key ? key : value, {i[0], i[1], i[2]})
-              .to(cache.layout.type.getElementType());
-      storage = tensor::InsertOp::create(
-          b, element, storage,
-          cache.getIndices(half, i[0], position, i[1], i[2]));
+      bool isKey = half == Half::Key;
+      Value row = tensor::ExtractSliceOp::create(
+          b, RankedTensorType::get({heads, size}, type.getElementType()),
+          isKey ? keys : values,
+          getAsOpFoldResult(ValueRange{token, zero, zero}),
+          fixed({1, heads, size}), fixed({1, 1, 1}));
+      storage = tensor::InsertSliceOp::create(
+          b, row, storage,
+          getAsOpFoldResult(
+              cache.getIndices(half, token, position, zero, zero)),
+          fixed({1, heads, 1, size}),
+          fixed({1, 1, 1, isKey ? type.getPageSize() : 1}));
     }
     return storage;
   };
-  return {{updateInLoops(b, {b.size(key, 0), b.size(key, 1), b.size(key, 2)},
-                         cache.storage, store)}};
+  return {{b.loop(tokens, cache.storage, store)}};
 }
 
 static Replacements lowerRead(TensorBuilder &b, KVReadOp op,

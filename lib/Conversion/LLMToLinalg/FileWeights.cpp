@@ -2,6 +2,7 @@
 
 #include "Patterns.h"
 
+#include "LLMDialect/Conversion/LLMToLinalg.h"
 #include "LLMDialect/Support/TensorFile.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/AsmState.h"
@@ -51,7 +52,7 @@ LogicalResult llm::convertWeightsToArguments(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-static llvm::Expected<TypedAttr> readResource(WeightOp op) {
+llvm::Expected<TypedAttr> llm::readResource(WeightOp op) {
   llvm::Expected<TensorFile> file = TensorFile::open(op.getFile());
   if (!file)
     return file.takeError();

@@ -60,6 +60,15 @@ static LogicalResult convertOps(ModuleOp module) {
   return applyFullConversion(module, target, std::move(patterns));
 }
 
+/// Drops the target, a model's facts and the like, which others cannot parse.
+static void removeAttributes(ModuleOp module) {
+  module.walk([](Operation *op) {
+    for (NamedAttribute attr : llvm::to_vector(op->getDiscardableAttrs()))
+      if (isa_and_present<LLMDialect>(attr.getNameDialect()))
+        op->removeDiscardableAttr(attr.getName());
+  });
+}
+
 namespace {
 struct ConvertLLMToLinalgPass
     : llm::impl::ConvertLLMToLinalgPassBase<ConvertLLMToLinalgPass> {
@@ -72,7 +81,9 @@ struct ConvertLLMToLinalgPass
       return signalPassFailure();
     insertRuntimeChecks(module);
     if (failed(convertOps(module)))
-      signalPassFailure();
+      return signalPassFailure();
+    if (weights != "keep")
+      removeAttributes(module);
   }
 };
 } // namespace

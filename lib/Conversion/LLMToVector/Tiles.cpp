@@ -84,31 +84,58 @@ static int64_t countInt8Rows(MachineAttr cpu) {
   return cpu.hasFeature("neon") ? kNeonTileTokens : countRegisterRows(cpu, 6);
 }
 
-static SmallVector<int64_t> selectTiles(QuantizedMatmulOp op, MachineAttr cpu) {
+namespace {
+/// The sizes that an option gives, where 0 leaves the choice to the pass.
+struct Given {
+  int64_t get(size_t position, int64_t otherwise) const {
+    return position < sizes.size() && sizes[position] ? sizes[position]
+                                                      : otherwise;
+  }
+
+  ArrayRef<int64_t> sizes;
+};
+} // namespace
+
+static SmallVector<int64_t> selectTiles(QuantizedMatmulOp op, MachineAttr cpu,
+                                        Given given) {
   // Unpacked weights should stay in L1, and a task's inputs in L2.
   bool isInt8 = op.getActivations() == Activations::Int8;
-  int64_t rows = isInt8 ? countInt8Rows(cpu) : countFloatRows(cpu);
+  int64_t rows =
+      given.get(0, isInt8 ? countInt8Rows(cpu) : countFloatRows(cpu));
   int64_t tokens = (isInt8 ? 256 : 264) / rows * rows;
   // Few outputs need narrow tasks to keep every thread busy.
   int64_t outputs = op.getWeight().getType().getRows() < 2048 ? 32 : 64;
-  return {rows, tokens, outputs, isInt8 ? 1024 : 256};
+  return {rows, given.get(1, tokens), given.get(2, outputs),
+          given.get(3, isInt8 ? 1024 : 256)};
 }
 
-static SmallVector<int64_t> selectTiles(AttentionOp op, MachineAttr cpu) {
+static SmallVector<int64_t> selectTiles(AttentionOp op, MachineAttr cpu,
+                                        Given given) {
   ArrayRef<int64_t> shape = op.getQuery().getType().getShape();
-  int64_t rows = countFloatRows(cpu);
+  int64_t rows = given.get(0, countFloatRows(cpu));
   int64_t tokenSize = shape[1] / op.getNumKVHeads() * shape[2];
   // A multiple of `rows` tokens fills every register tile.
   int64_t tokens = std::clamp<int64_t>(8192 / tokenSize, 1, 48);
   if (tokens > rows)
     tokens -= tokens % rows;
-  return {rows, tokens, 256,
-          std::clamp<int64_t>(32 / op.getNumKVHeads(), 1, 8)};
+  return {rows, given.get(1, tokens), given.get(2, 256),
+          given.get(3, std::clamp<int64_t>(32 / op.getNumKVHeads(), 1, 8))};
 }
 
 namespace {
 struct SelectTilesPass : llm::impl::SelectTilesPassBase<SelectTilesPass> {
+  using Base::Base;
+
   void runOnOperation() override {
+    for (ArrayRef<int64_t> sizes : {*matmul, *attention}) {
+      if (sizes.size() > 4 ||
+          llvm::any_of(sizes, [](int64_t n) { return n < 0; })) {
+        emitError(getOperation().getLoc(),
+                  "expected up to 4 tile sizes, none negative, but got ")
+            << sizes;
+        return signalPassFailure();
+      }
+    }
     FailureOr<TargetAttr> target = getTarget(getOperation());
     if (failed(target))
       return signalPassFailure();
@@ -117,9 +144,11 @@ struct SelectTilesPass : llm::impl::SelectTilesPassBase<SelectTilesPass> {
         return;
       llvm::TypeSwitch<Operation *>(op).Case<QuantizedMatmulOp, AttentionOp>(
           [&](auto tiled) {
-            op->setAttr(kTiles, DenseI64ArrayAttr::get(
-                                    &getContext(),
-                                    selectTiles(tiled, target->getHost())));
+            Given given{isa<AttentionOp>(op) ? *attention : *matmul};
+            op->setAttr(kTiles,
+                        DenseI64ArrayAttr::get(
+                            &getContext(),
+                            selectTiles(tiled, target->getHost(), given)));
           });
     });
   }

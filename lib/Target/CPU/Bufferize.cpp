@@ -3,6 +3,7 @@
 #include "LLMDialect/IR/LLMDialect.h"
 #include "LLMDialect/Target/Dtypes.h"
 #include "LLMDialect/Target/Passes.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
@@ -97,6 +98,35 @@ static void reuseCarriedBuffers(scf::ForOp loop) {
   }
 }
 
+/// Spells out the strides of an axis that is expanded into several of dynamic
+/// size, on which `expand-strided-metadata` would crash.
+static void expandStrides(memref::ExpandShapeOp op) {
+  MemRefType type = op.getType();
+  SmallVector<ReassociationIndices> groups = op.getReassociationIndices();
+  auto isDynamic = [&](int64_t axis) { return type.isDynamicDim(axis); };
+  if (llvm::all_of(groups, [&](auto &axes) {
+        return llvm::count_if(axes, isDynamic) < 2;
+      }))
+    return;
+  IRRewriter b(op);
+  auto source =
+      memref::ExtractStridedMetadataOp::create(b, op.getLoc(), op.getSrc());
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape(),
+                            strides(sizes.size());
+  AffineExpr product = b.getAffineSymbolExpr(0) * b.getAffineSymbolExpr(1);
+  for (auto [axes, stride] :
+       llvm::zip_equal(groups, source.getConstifiedMixedStrides())) {
+    OpFoldResult next = stride;
+    for (int64_t axis : llvm::reverse(axes)) {
+      strides[axis] = next;
+      next = affine::makeComposedFoldedAffineApply(b, op.getLoc(), product,
+                                                   {next, sizes[axis]});
+    }
+  }
+  b.replaceOpWithNewOp<memref::ReinterpretCastOp>(
+      op, type, op.getSrc(), source.getConstifiedMixedOffset(), sizes, strides);
+}
+
 namespace {
 struct BufferizePass : llm::impl::BufferizePassBase<BufferizePass> {
   void runOnOperation() override {
@@ -128,6 +158,7 @@ struct BufferizePass : llm::impl::BufferizePassBase<BufferizePass> {
     if (failed(runOneShotModuleBufferize(module, options, state)))
       return signalPassFailure();
 
+    module.walk(expandStrides);
     // A strided `memref.copy` would lower to a call into MLIR's runtime.
     module.walk([](memref::CopyOp copy) {
       OpBuilder b(copy);
