@@ -34,5 +34,5 @@ class Session:
         self, sequences: list[int], tokens: list[list[int]], count: int, /
     ) -> NDArray[np.float32]: ...
     def sample(
-        self, sequences: list[int], tokens: list[list[int]], samplers: list[Sampler], /
+        self, sequences: list[int], tokens: list[list[int]], sampler: Sampler, /
     ) -> list[int]: ...

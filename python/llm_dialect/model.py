@@ -156,23 +156,19 @@ class Model:
         """Extends the sequences in one batch, and gives each new token after its sequence's index.
 
         A sequence ends at an end token or one in `stop`, which is not added, after `max_tokens`
-        or at `max_seq_len`. Sequence `i` draws from the seed `seed + i`.
+        or at `max_seq_len`.
         """
         if not 0 < top_p <= 1:
             raise Error(f"top_p must be above 0 and at most 1, not {top_p}")
         steps = range(require_count("max_tokens", max_tokens, minimum=0))
         ends = self._end_tokens.union(self._check_tokens(stop))
-        first = secrets.randbits(64) if seed is None else seed
+        seed = secrets.randbits(64) if seed is None else seed % 2**64
+        sampler = _runtime.Sampler(temperature, top_k, top_p, seed, self._vocab_limit)
         active = dict(enumerate(sequences))
-        samplers = [
-            _runtime.Sampler(temperature, top_k, top_p, (first + i) % 2**64, self._vocab_limit)
-            for i in active
-        ]
         for _ in steps:
             added = []
             with self._lock:
-                batch = self._prepare(list(active.values()), 1)
-                tokens = self._session.sample(*batch, [samplers[index] for index in active])
+                tokens = self._session.sample(*self._prepare(list(active.values()), 1), sampler)
                 for (index, sequence), token in zip(list(active.items()), tokens, strict=True):
                     if token not in ends:
                         sequence._tokens.append(token)

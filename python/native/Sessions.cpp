@@ -13,6 +13,17 @@ struct Sampler {
 
 using Tokens = std::vector<int32_t>;
 
+std::vector<LlmAppend> makeBatch(const std::vector<LlmSequence> &ids,
+                                 const std::vector<Tokens> &tokens,
+                                 size_t logitCount) {
+  std::vector<LlmAppend> batch;
+  for (size_t index = 0; index < ids.size(); ++index)
+    batch.push_back({ids[index], tokens.at(index).data(),
+                     std::ssize(tokens[index]),
+                     static_cast<int64_t>(logitCount)});
+  return batch;
+}
+
 class Session {
 public:
   Session(Context &context, int64_t cacheTokens)
@@ -38,47 +49,35 @@ public:
                                        size_t count) {
     auto vocab = static_cast<size_t>(info.vocabSize);
     Allocation rows(ids.size() * count * vocab * sizeof(float));
-    auto *next = static_cast<float *>(rows.data);
-    append(ids, tokens, count, [&](int64_t, const float *row) {
-      next = std::copy_n(row, vocab, next);
+    struct Cursor {
+      float *next;
+      size_t width;
+    } cursor{static_cast<float *>(rows.data), vocab};
+    auto keep = [](void *user, int64_t, int64_t, const float *row) {
+      auto &cursor = *static_cast<Cursor *>(user);
+      cursor.next = std::copy_n(row, cursor.width, cursor.next);
+    };
+    std::vector<LlmAppend> batch = makeBatch(ids, tokens, count);
+    context.run([&] {
+      return llmSessionAppend(session.get(), batch.data(), std::ssize(batch),
+                              keep, &cursor);
     });
     return {rows.data, {ids.size(), count, vocab}, rows.owner};
   }
 
   /// The token that follows each sequence.
   Tokens sample(const std::vector<LlmSequence> &ids,
-                const std::vector<Tokens> &tokens,
-                const std::vector<Sampler *> &samplers) {
+                const std::vector<Tokens> &tokens, Sampler &sampler) {
     Tokens chosen(ids.size());
-    LlmStatus status = LLM_OK;
-    append(ids, tokens, 1, [&](int64_t index, const float *row) {
-      if (status == LLM_OK)
-        status = llmSamplerSample(samplers[index]->sampler.get(), row,
-                                  info.vocabSize, &chosen[index]);
+    std::vector<LlmAppend> batch = makeBatch(ids, tokens, 1);
+    context.run([&] {
+      return llmSessionSample(session.get(), batch.data(), std::ssize(batch),
+                              sampler.sampler.get(), chosen.data());
     });
-    check(status);
     return chosen;
   }
 
 private:
-  template <typename Receiver>
-  void append(const std::vector<LlmSequence> &ids,
-              const std::vector<Tokens> &tokens, size_t logitCount,
-              Receiver receive) {
-    std::vector<LlmAppend> appends;
-    for (size_t index = 0; index < ids.size(); ++index)
-      appends.push_back({ids[index], tokens.at(index).data(),
-                         std::ssize(tokens[index]),
-                         static_cast<int64_t>(logitCount)});
-    auto forward = [](void *user, int64_t index, int64_t, const float *row) {
-      (*static_cast<Receiver *>(user))(index, row);
-    };
-    context.run([&] {
-      return llmSessionAppend(session.get(), appends.data(),
-                              std::ssize(appends), forward, &receive);
-    });
-  }
-
   Context &context;
   Owner<LlmSession> session;
   LlmModelInfo info{};

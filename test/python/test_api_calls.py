@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
@@ -191,3 +192,19 @@ def test_a_folder_is_compiled_again_while_in_use(tmp_path):
     assert (compile_constant(2)["f"](), first()) == (2, 1)
     with pytest.raises(llm.Error, match="compiled again"):
         unloaded["f"]
+
+
+def test_a_function_on_a_gpu(tmp_path):
+    """The driver reads its environment once, so this takes a process of its own."""
+    b = llm.Builder()
+    (x,) = b.function("f", "tensor<?xf32>")
+    b.returns(b.op("arith.mulf", x, x))
+    b.finish().compile(tmp_path / "out", llm.Options(device="vulkan"))
+    script = (
+        "import sys, numpy as np, llm_dialect as llm; f = llm.Bundle(sys.argv[1])['f'];"
+        "np.save(sys.argv[2], [f(np.arange(5000, dtype='f') + i) for i in range(2)])"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "out", tmp_path / "y.npy"]
+    harness.run(command, env=harness.LLMC_ENV | harness.gpu_env())
+    expected = np.add.outer(np.arange(2), np.arange(5000)).astype(np.float32) ** 2
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)

@@ -77,17 +77,22 @@ def test_sampling_matches_llm_run(model):
 
 @pytest.mark.parametrize("raw", [False, True])
 def test_a_batch_and_threads_answer_as_single_prompts_do(raw, model):
-    prompts = ["a", "a longer prompt, which fills more than a page", "a"]
-    options = {"raw": raw, "max_tokens": 40, "temperature": 1}
+    prompts = ["a", "a longer prompt, which fills more than a page", "b"]
 
-    def answer(index):
-        return model.generate(prompts[index], seed=3 + index, **options)
+    def answer(prompt):
+        return model.generate(prompt, raw=raw, max_tokens=40)
 
-    singles = [answer(index) for index in range(3)]
+    singles = [answer(prompt) for prompt in prompts]
     assert len(set(singles)) == 3
-    assert model.generate(prompts, seed=3, **options) == singles
+    assert answer(prompts) == singles
     with ThreadPoolExecutor() as pool:
-        assert list(pool.map(answer, range(3))) == singles
+        assert list(pool.map(answer, prompts)) == singles
+
+
+def test_a_seed_repeats_a_batch_whose_members_differ(model):
+    first, again = (model.generate(["a"] * 3, temperature=1, seed=3, max_tokens=9) for _ in "12")
+    assert first == again
+    assert len(set(first)) == 3
 
 
 def test_forks_share_the_cache_and_give_it_back(model):
