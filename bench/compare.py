@@ -1,4 +1,4 @@
-"""Compares q4_0 models with llama.cpp on the same weights, and prints Markdown tables.
+"""Compares 4-bit models with llama.cpp on the same weights, and prints Markdown tables.
 
 The engines' logits must agree before anything is timed. They then take turns, and each figure is a
 median. llama.cpp runs with flash attention on and off, and the faster counts.
@@ -14,7 +14,7 @@ from statistics import median
 
 import numpy as np
 
-from engines import LlamaBench, LlamaCpp, Ours, start_llama_cpp
+from engines import LlamaBench, LlamaCpp, Ours, quantize_q4_k_m, start_llama_cpp
 from llm_dialect import native
 from llm_dialect.support import Error, note
 from measure import Work, check_close
@@ -36,6 +36,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--shapes", nargs="+", choices=SHAPES, default=["135M", "1B"], help="the models")
+    about = "q4_k_m is written by llama.cpp's quantizer, and every engine reads that one file"
+    add("--format", choices=["q4_0", "q4_k_m"], default="q4_0", help=about)
     add("--prefill", nargs="+", type=int, default=[512], metavar="N", help="prompt lengths")
     add("--decode", type=int, default=64, metavar="N", help="decode steps to time")
     add("--depth", nargs="+", type=int, default=[0], metavar="N", help="tokens before decoding")
@@ -66,7 +68,10 @@ def compare(name: str, args: argparse.Namespace) -> tuple[list[Row], Row]:
     length = max(CHECKED_TOKENS, *(work.depth + work.tokens for work in works))
 
     note(f"{name}: compiling and checking")
-    ours = Ours(shape, checkpoint, folder / "bundle", args.threads)
+    if args.format == "q4_k_m":
+        gguf_file = quantize_q4_k_m(gguf_file)
+    model = gguf_file if args.format == "q4_k_m" else checkpoint
+    ours = Ours(shape, model, folder / "bundle", args.threads)
     layer = UserLayer(checkpoint, folder, works[0].tokens, args.threads)
     tokens = np.random.default_rng(0).integers(shape.vocabulary, size=CHECKED_TOKENS).tolist()
     logits = ours.logits(tokens, CHECKED_PREFILL)

@@ -33,10 +33,11 @@ VECTOR_FEATURES = {
 
 
 class Ours:
-    def __init__(self, shape: Shape, checkpoint: Path, bundle: Path, threads: int) -> None:
+    def __init__(self, shape: Shape, model: Path, bundle: Path, threads: int) -> None:
         self._shape, self._bundle, self._threads = shape, bundle, threads
         llmc = [sys.executable, "-m", "llm_dialect"]
-        self.compiling = execute(*llmc, "compile", checkpoint, "--quantization=q4_0", "-o", bundle)
+        scheme = ["--quantization=q4_0"] if model.is_dir() else []
+        self.compiling = execute(*llmc, "compile", model, *scheme, "-o", bundle)
         # The most that any run has used beyond its weights and the cache that it filled.
         self.extra_bytes = -sys.maxsize
 
@@ -75,6 +76,20 @@ def start_llama_cpp() -> str:
     if missing:
         raise Error(f"llama.cpp was built without this CPU's {', '.join(missing)}: {info}")
     return f"llama-cpp-python {llama_cpp.__version__}, {info}"
+
+
+def quantize_q4_k_m(source: Path) -> Path:
+    """The Q4_K_M file beside `source`, which llama.cpp writes from it unless it is there."""
+    file = source.with_name("q4_k_m.gguf")
+    if not file.exists():
+        settings = llama_cpp.llama_model_quantize_default_params()
+        settings.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M
+        settings.allow_requantize = True
+        partial = file.with_suffix(".partial")
+        if llama_cpp.llama_model_quantize(bytes(source), bytes(partial), ctypes.byref(settings)):
+            raise Error(f"llama.cpp cannot quantize {source}")
+        partial.rename(file)
+    return file
 
 
 class LlamaCpp:

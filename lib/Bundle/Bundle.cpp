@@ -4,6 +4,7 @@
 
 #include "CodeTable.h"
 #include "Codegen.h"
+#include "GGUFTokenizer.h"
 #include "Link.h"
 #include "Manifest.h"
 #include "Programs.h"
@@ -16,7 +17,10 @@ using namespace mlir::llm;
 using llvm::Error;
 using llvm::Expected;
 
-static Error copyTokenizer(StringRef checkpoint, StagedFolder &folder) {
+static Error copyTokenizer(StringRef checkpoint, Location loc,
+                           StagedFolder &folder) {
+  if (llvm::sys::fs::is_regular_file(checkpoint))
+    return writeGGUFTokenizer(checkpoint, loc, folder);
   static constexpr StringLiteral kNames[] = {
       "tokenizer.json",     "tokenizer_config.json",
       "tokenizer.model",    "special_tokens_map.json",
@@ -76,7 +80,8 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
     if (Error error = weights.write(folder.addFile(kWeightsFile), options))
       return error;
   if (ModelAttr model = findModel(module))
-    if (Error error = copyTokenizer(model.getCheckpoint(), folder))
+    if (Error error =
+            copyTokenizer(model.getCheckpoint(), module.getLoc(), folder))
       return error;
 
   std::string manifestPath = folder.addFile(kManifestFile);

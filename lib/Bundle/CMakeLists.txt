@@ -4,6 +4,7 @@ llm_dialect_library(LLMBundle
   Bundle.cpp
   Codegen.cpp
   CodeTable.cpp
+  GGUFTokenizer.cpp
   Link.cpp
   Manifest.cpp
   MemoryFunctions.cpp

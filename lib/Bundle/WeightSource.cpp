@@ -27,8 +27,7 @@ Expected<WeightSource> WeightSource::open(StringRef name, Attribute from,
       return tensor.takeError();
     source.name = attr.getTensor();
     source.elementType = attr.getStored().getElementType();
-    source.file = tensor->file;
-    source.fileOffset = tensor->offset;
+    source.stored = std::move(*tensor);
     source.view = {llvm::to_vector<4>(shape),
                    llvm::to_vector(attr.getStrides().asArrayRef()),
                    attr.getOffset()};
@@ -52,18 +51,18 @@ void WeightSource::flatten() {
 
 Error WeightSource::makeError(const Twine &problem) const {
   std::string message = ("tensor '" + name + "' " + problem).str();
-  return file ? makeFileError(file->getPath(), message)
-              : llvm::createStringError(message);
+  return stored.file ? makeFileError(stored.file->getPath(), message)
+                     : llvm::createStringError(message);
 }
 
 Error WeightSource::readFile(const StridedView &from, char *destination,
                              const StridedView &to) const {
   uint64_t elementBytes = getElementBytes(elementType);
-  uint64_t start = fileOffset + from.offset * elementBytes;
+  uint64_t start = from.offset * elementBytes;
   uint64_t spanned = from.getSpan() * elementBytes;
   uint64_t wanted = from.getNumElements() * elementBytes;
   if (from.isRowMajor() && to.isRowMajor())
-    return file->read(start, {destination + to.offset * elementBytes, wanted});
+    return stored.read(start, {destination + to.offset * elementBytes, wanted});
 
   // Reading a small span whole, gaps and all, costs less than more system
   // calls.
@@ -71,7 +70,7 @@ Error WeightSource::readFile(const StridedView &from, char *destination,
   if (spanned <= kPageBytes ||
       (spanned <= kSmallSpan && spanned <= 8 * wanted)) {
     auto bytes = std::make_unique_for_overwrite<char[]>(spanned);
-    if (Error error = file->read(start, {bytes.get(), spanned}))
+    if (Error error = stored.read(start, {bytes.get(), spanned}))
       return error;
     copyElements(bytes.get(), {from.shape, from.strides, 0}, destination, to,
                  elementBytes);
@@ -119,7 +118,7 @@ Error WeightSource::readRows(int64_t first, int64_t count,
                              char *destination) const {
   StridedView from = view.slice(0, first, count);
   StridedView to = StridedView::getRowMajor(from.shape);
-  if (!file)
+  if (!stored.file)
     copyElements(constant, from, destination, to, getElementBytes(elementType));
   else if (Error error = readFile(from, destination, to))
     return error;

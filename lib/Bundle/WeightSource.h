@@ -46,9 +46,8 @@ private:
   StringRef name;
   Type elementType;
   StridedView view;
-  /// The tensor is at `fileOffset` in `file`, or else at `constant`.
-  const InputFile *file = nullptr;
-  uint64_t fileOffset = 0;
+  /// The tensor is in the file of `stored`, or else at `constant`.
+  TensorFile::Tensor stored;
   const char *constant = nullptr;
 };
 

@@ -46,6 +46,8 @@ int64_t GPUAttr::getComputeCapability() const {
 //===----------------------------------------------------------------------===//
 
 namespace {
+enum Offsets : uint8_t { None, Floats, ZeroPoints };
+
 struct NamedScheme {
   SchemeAttr get(MLIRContext *context) const {
     Builder builder(context);
@@ -57,12 +59,13 @@ struct NamedScheme {
       element = builder.getType<Float8E4M3FNType>();
     else if (rule == QuantRule::Unscaled)
       element = builder.getType<Float8E5M2Type>();
-    Type factor;
+    Type offset, factor;
+    if (offsets != None)
+      offset = offsets == Floats ? floatType : builder.getIntegerType(8, false);
     if (factorBits)
       factor = builder.getIntegerType(std::abs(factorBits), factorBits < 0);
     return SchemeAttr::get(context, element, groupSize, floatType, zeroPoint,
-                           rule, hasOffsets ? floatType : Type(), subgroupSize,
-                           factor);
+                           rule, offset, subgroupSize, factor);
   }
 
   StringLiteral name;
@@ -72,7 +75,7 @@ struct NamedScheme {
   unsigned bits = 0;
   int64_t groupSize = 0;
   int64_t zeroPoint = 0;
-  bool hasOffsets = false;
+  Offsets offsets = None;
   int64_t subgroupSize = 0;
   /// Negative for signed factors.
   int factorBits = 0;
@@ -95,13 +98,17 @@ static constexpr NamedScheme kSchemes[] = {
     {"q0bf16", QuantRule::Cast, &Builder::getBF16Type},
     {"q4", QuantRule::SignedPeak, &Builder::getF16Type, 4, 32, 8},
     {"q5_0", QuantRule::SignedPeak, &Builder::getF16Type, 5, 32, 16},
-    {"q4_1", QuantRule::Given, &Builder::getF16Type, 4, 32, 0, true},
-    {"q5_1", QuantRule::Given, &Builder::getF16Type, 5, 32, 0, true},
-    {"q4_k", QuantRule::Given, &Builder::getF16Type, 4, 256, 0, true, 32, 6},
-    {"q5_k", QuantRule::Given, &Builder::getF16Type, 5, 256, 0, true, 32, 6},
-    {"q6_k", QuantRule::Given, &Builder::getF16Type, 6, 256, 32, false, 16, -8},
+    {"q4_1", QuantRule::Given, &Builder::getF16Type, 4, 32, 0, Floats},
+    {"q5_1", QuantRule::Given, &Builder::getF16Type, 5, 32, 0, Floats},
+    {"q2_k", QuantRule::Given, &Builder::getF16Type, 2, 256, 0, Floats, 16, 4},
+    {"q3_k", QuantRule::Given, &Builder::getF16Type, 3, 256, 4, None, 16, -6},
+    {"q4_k", QuantRule::Given, &Builder::getF16Type, 4, 256, 0, Floats, 32, 6},
+    {"q5_k", QuantRule::Given, &Builder::getF16Type, 5, 256, 0, Floats, 32, 6},
+    {"q6_k", QuantRule::Given, &Builder::getF16Type, 6, 256, 32, None, 16, -8},
     // GGUF's Q8_0 can hold a -128, although its quantizer makes none.
     {"q8_0_full", QuantRule::Given, &Builder::getF16Type, 8, 32, 128},
+    {"gptq", QuantRule::Given, &Builder::getF16Type, 4, 128, 0, ZeroPoints},
+    {"awq", QuantRule::Given, &Builder::getF16Type, 4, 128, 0, ZeroPoints},
 };
 
 SchemeAttr SchemeAttr::lookup(MLIRContext *context, StringRef name) {

@@ -4,12 +4,14 @@ llm_dialect_library(LLMImport
   Config.cpp
   Decoder.cpp
   Gemma.cpp
+  GGUFModel.cpp
   GPT2.cpp
   GPTNeoX.cpp
   Import.cpp
   Llama.cpp
   Mixing.cpp
   ModelBuilder.cpp
+  PackedWeights.cpp
   Phi3.cpp
   Qwen.cpp
   RWKV.cpp

@@ -1,4 +1,4 @@
-//===- Checkpoint.cpp - The tensors in a model's folder -------------------===//
+//===- Checkpoint.cpp - The tensors of a model ----------------------------===//
 
 #include "Checkpoint.h"
 
@@ -13,38 +13,6 @@ using llvm::Expected;
 
 static constexpr StringLiteral kSingleFile = "model.safetensors",
                                kIndexFile = "model.safetensors.index.json";
-
-Expected<const TensorFile &> Checkpoint::openFile(const std::string &path) {
-  if (auto found = files.find(path); found != files.end())
-    return found->second;
-  Expected<TensorFile> file = TensorFile::open(path);
-  if (!file)
-    return file.takeError();
-  return files.emplace(path, std::move(*file)).first->second;
-}
-
-Error Checkpoint::readIndex(StringRef folder) {
-  Expected<llvm::json::Object> index = readJsonFile(path);
-  if (!index)
-    return index.takeError();
-  const llvm::json::Object *shards = index->getObject("weight_map");
-  if (!shards)
-    return makeFileError(path, "'weight_map' is missing");
-  for (const auto *entry : llvm::json::sortedElements(*shards)) {
-    StringRef name = entry->first;
-    StringRef shard = entry->second.getAsString().value_or("");
-    if (!staysInFolder(shard))
-      return makeFileError(path,
-                           "tensor '" + name + "' is in '" + shard +
-                               "', which is not a file inside the folder");
-    Expected<const TensorFile &> file = openFile(joinPath(folder, shard));
-    if (!file)
-      return file.takeError();
-    if (file->getTensors().contains(name))
-      owners[name] = &*file;
-  }
-  return Error::success();
-}
 
 /// The index of MLC-LLM's shards, which has had two names.
 static std::string findShardIndex(StringRef folder) {
@@ -69,53 +37,60 @@ Expected<Checkpoint> Checkpoint::open(StringRef folder) {
       return makeFileError(
           folder, "there is no tensor-cache.json or ndarray-cache.json");
   }
-  if (isPresent(checkpoint.path)) {
-    Expected<const TensorFile &> file = checkpoint.openFile(checkpoint.path);
-    if (!file)
-      return file.takeError();
-    for (StringRef name : file->getTensors().keys())
-      checkpoint.owners[name] = &*file;
-    return checkpoint;
-  }
-
-  checkpoint.path = joinPath(folder, kIndexFile);
+  if (!isPresent(checkpoint.path))
+    checkpoint.path = joinPath(folder, kIndexFile);
   if (!isPresent(checkpoint.path))
     return makeFileError(folder, "there is no " + kSingleFile + " or " +
                                      kIndexFile +
                                      "; only llmc reads pytorch_model.bin");
-  if (Error error = checkpoint.readIndex(folder))
+  if (Error error = TensorFile::open(checkpoint.path).moveInto(checkpoint.file))
     return error;
   return checkpoint;
 }
 
-Checkpoint Checkpoint::assume(StringRef folder, Type type) {
+Checkpoint Checkpoint::ofGGUF(TensorFile file, Rename rename) {
+  Checkpoint checkpoint;
+  checkpoint.path = file.getPath();
+  checkpoint.configName = "its metadata";
+  checkpoint.file = std::move(file);
+  checkpoint.rename = std::move(rename);
+  return checkpoint;
+}
+
+Checkpoint Checkpoint::assume(StringRef folder, StringRef dtype) {
   Checkpoint checkpoint;
   checkpoint.path = joinPath(folder, kSingleFile);
-  checkpoint.assumedType = type;
+  checkpoint.assumedDtype = dtype;
   return checkpoint;
 }
 
 const TensorFile::Tensor *Checkpoint::lookup(StringRef name) const {
-  const TensorFile *owner = owners.lookup(name);
-  return owner ? &owner->getTensors().at(name) : nullptr;
+  auto found = file.getTensors().find(getStoredName(name));
+  return found == file.getTensors().end() ? nullptr : &found->second;
 }
 
 Error Checkpoint::makeError(StringRef name, const Twine &problem) const {
-  const TensorFile *owner = owners.lookup(name);
-  return makeFileError(owner ? owner->getPath() : StringRef(path),
-                       "tensor '" + name + "' " + problem);
+  return makeFileError(getOwner(lookup(name)),
+                       "tensor '" + getStoredName(name) + "' " + problem);
 }
 
-Expected<Checkpoint::Weight> Checkpoint::get(MLIRContext *context,
-                                             StringRef name,
+Error Checkpoint::checkAllUsed() const {
+  SmallVector<StringRef> unused;
+  for (StringRef name : file.getTensors().keys())
+    if (!used.contains(name))
+      unused.push_back(name);
+  if (!rename || unused.empty())
+    return Error::success();
+  return makeFileError(path, "tensor '" + *llvm::min_element(unused) +
+                                 "' has no place in this architecture");
+}
+
+Expected<Checkpoint::Weight> Checkpoint::get(StringRef name,
                                              ArrayRef<int64_t> shape,
                                              ArrayRef<StringRef> dtypes) const {
-  if (assumedType) {
-    Type element = dtypes.empty()
-                       ? assumedType
-                       : TensorFile::getElementType(context, dtypes.front());
-    return Weight{path, RankedTensorType::get(shape, element)};
-  }
+  if (isAssumed())
+    return Weight{path, name.str(),
+                  (dtypes.empty() ? assumedDtype : dtypes.front()).str()};
   const TensorFile::Tensor *tensor = lookup(name);
   if (!tensor)
     return makeError(name, "is missing");
@@ -133,9 +108,8 @@ Expected<Checkpoint::Weight> Checkpoint::get(MLIRContext *context,
                      llvm::formatv("has shape {0}, but {1} implies {2}",
                                    llvm::interleaved_array(tensor->shape),
                                    configName, llvm::interleaved_array(shape)));
-  return Weight{owners.at(name)->getPath(),
-                RankedTensorType::get(
-                    shape, TensorFile::getElementType(context, tensor->dtype))};
+  used.insert(getStoredName(name));
+  return Weight{getOwner(tensor), getStoredName(name), tensor->dtype};
 }
 
 Expected<bool> Checkpoint::areEqual(StringRef first, StringRef second) const {
@@ -146,9 +120,9 @@ Expected<bool> Checkpoint::areEqual(StringRef first, StringRef second) const {
   for (uint64_t done = 0; done < a.size; done += bytesA.size()) {
     bytesA.resize(std::min<uint64_t>(a.size - done, 1 << 20));
     bytesB.resize(bytesA.size());
-    if (Error error = a.file->read(a.offset + done, bytesA))
+    if (Error error = a.read(done, bytesA))
       return error;
-    if (Error error = b.file->read(b.offset + done, bytesB))
+    if (Error error = b.read(done, bytesB))
       return error;
     if (bytesA != bytesB)
       return false;

@@ -33,6 +33,9 @@ public:
 
   /// Reads the file `path`.
   Config(StringRef path, FirstError &errors);
+  /// Settings that come from the file `path`.
+  Config(StringRef path, llvm::json::Object object, FirstError &errors)
+      : path(path), errors(errors), object(std::move(object)) {}
 
   /// Gives defaults to the settings that have none yet.
   void addDefaults(std::initializer_list<llvm::json::Object::KV> values);
@@ -44,6 +47,9 @@ public:
   }
   bool isNonzero(StringRef key) const {
     return has(key) && lookup(key)->getAsNumber() != 0;
+  }
+  bool isInteger(StringRef key, int64_t value) const {
+    return object.getInteger(key) == value;
   }
   bool hasSection(StringRef key) const { return object.getObject(key); }
   bool isEmpty() const { return object.empty(); }

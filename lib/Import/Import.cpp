@@ -3,6 +3,7 @@
 #include "LLMDialect/Import/Import.h"
 
 #include "Families.h"
+#include "GGUFModel.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -34,22 +35,18 @@ static constexpr Family kFamilies[] = {{"gemma2", buildGemma2},
                                        {"rwkv", buildRWKV}};
 
 /// The type of the floats of a checkpoint whose tensors are not read.
-static Type readDtype(MLIRContext *context, const Config &config,
-                      const Storage &storage) {
-  Builder builder(context);
+static StringRef readDtype(const Config &config, const Storage &storage) {
   // MLC-LLM stores f32 as bf16.
   if (storage.isMLC)
     return storage.scheme.contains("f32") || storage.scheme.contains("bf16")
-               ? builder.getBF16Type()
-               : builder.getF16Type();
-  const struct {
-    StringLiteral name;
-    Type type;
-  } dtypes[] = {{"float32", builder.getF32Type()},
-                {"float16", builder.getF16Type()},
-                {"bfloat16", builder.getBF16Type()}};
-  return config.choose(config.pick({"dtype", "torch_dtype"}), dtypes, "float32")
-      .type;
+               ? "BF16"
+               : "F16";
+  static constexpr struct {
+    StringLiteral name, dtype;
+  } kDtypes[] = {{"float32", "F32"}, {"float16", "F16"}, {"bfloat16", "BF16"}};
+  return config
+      .choose(config.pick({"dtype", "torch_dtype"}), kDtypes, "float32")
+      .dtype;
 }
 
 static SmallVector<int64_t> readEndTokens(const Config &config,
@@ -97,16 +94,26 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   SmallString<256> folder;
   if (std::error_code code = llvm::sys::fs::real_path(path, folder))
     return makeFileError(path, code.message());
-  if (!llvm::sys::fs::is_directory(folder))
-    return makeFileError(path, "expected a folder that holds config.json");
-
   FirstError errors;
+  std::optional<GGUFModel> gguf;
+  if (!llvm::sys::fs::is_directory(folder)) {
+    if (!isGGUF(path))
+      return makeFileError(
+          path, "expected a folder that holds config.json, or a GGUF file");
+    // A link keeps its name, which is how the files of a split model are found.
+    folder = path;
+    (void)llvm::sys::fs::make_absolute(folder);
+    gguf = GGUFModel::open(folder, errors);
+  }
+
   bool isMLC = Checkpoint::isMLC(folder);
-  Config config(
-      joinPath(folder, isMLC ? Checkpoint::kMLCConfig : Checkpoint::kConfig),
-      errors);
-  Storage storage =
-      isMLC ? Storage::readMLC(config) : Storage::readHuggingFace(config);
+  Config config = gguf ? Config(folder, std::move(gguf->settings), errors)
+                       : Config(joinPath(folder, isMLC ? Checkpoint::kMLCConfig
+                                                       : Checkpoint::kConfig),
+                                errors);
+  Storage storage = gguf    ? gguf->storage
+                    : isMLC ? Storage::readMLC(config)
+                            : Storage::readHuggingFace(config, folder, errors);
   const Family &family = config.choose("model_type", kFamilies);
   for (const Config &part : {config, config.getSection("text_config")}) {
     part.requireDefault("is_causal", true);
@@ -115,9 +122,10 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   if (errors)
     return errors.get();
   Expected<Checkpoint> checkpoint =
-      options.withWeights
+      gguf ? std::move(gguf->checkpoint)
+      : options.withWeights
           ? Checkpoint::open(folder)
-          : Checkpoint::assume(folder, readDtype(context, config, storage));
+          : Checkpoint::assume(folder, readDtype(config, storage));
   if (!checkpoint)
     return checkpoint.takeError();
 
@@ -133,6 +141,7 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   const ModelShape &shape = model.getShape();
   SmallVector<int64_t> endTokens =
       readEndTokens(config, folder, shape.vocabulary, errors);
+  errors.report(checkpoint->checkAllUsed());
   if (errors)
     return errors.get();
   Expected<int64_t> maxSeqLen = chooseMaxSeqLen(shape, options.maxSeqLen, loc);

@@ -29,7 +29,9 @@ SmallVector<Value> ModelBuilder::dealHeads(Value matrix, int64_t size,
       getRowsType({getColumns(matrix) / size / parts, size});
   return llvm::map_to_vector(llvm::seq(parts), [&](int64_t part) {
     return generate(type, {}, [&](ImplicitLocOpBuilder &b, ArrayRef<Expr>) {
-      Expr head = getIndex(b, 1) * parts + part;
+      Expr head = loader.getStorage().isGGUF
+                      ? getIndex(b, 1) + part * type.getDimSize(1)
+                      : getIndex(b, 1) * parts + part;
       Expr start = head * size;
       Value column = start + getIndex(b, 2);
       return Expr(b, tensor::ExtractOp::create(
@@ -53,10 +55,11 @@ Value ModelBuilder::rotate(Value heads, const Rope &rope) {
                           isPlain ? builder.getF32FloatAttr(rope.base)
                                   : FloatAttr(),
                           isPlain ? DenseF32ArrayAttr()
-                                  : builder.getDenseF32ArrayAttr(frequencies));
+                                  : builder.getDenseF32ArrayAttr(frequencies),
+                          loader.getStorage().interleavesPairs);
   };
   Value rotated = apply(rope.frequencies);
-  if (!rope.shortContext)
+  if (!rope.shortContext || rope.longFrequencies == rope.frequencies)
     return rotated;
 
   if (!lengths)

@@ -136,7 +136,7 @@ Value ModelBuilder::embedPositions(const std::string &name) {
 Value ModelBuilder::rmsNorm(Value input, const std::string &name,
                             double epsilon, double offset) {
   Value scale = weight(name + ".weight", getColumns(input));
-  if (offset != 0)
+  if (offset != 0 && !loader.getStorage().isGGUF)
     scale = map(scale, [&](ArrayRef<Expr> e) { return e[0] + offset; });
   return RmsNormOp::create(builder, input, scale,
                            builder.getF32FloatAttr(epsilon));
@@ -151,6 +151,8 @@ Value ModelBuilder::layerNorm(Value input, const std::string &name,
 }
 
 Value ModelBuilder::matmul(Value input, Value weight, bool transposed) {
+  if (Value order = loader.getOrder(weight))
+    input = reorder(input, order);
   if (auto type = dyn_cast<QuantizedType>(weight.getType()))
     return QuantizedMatmulOp::create(builder, getRowsType(type.getRows()),
                                      input, weight, Activations::F32);
@@ -166,6 +168,24 @@ Value ModelBuilder::matmul(Value input, Value weight, bool transposed) {
     product.setIndexingMapsAttr(builder.getAffineMapArrayAttr(maps));
   }
   return product.getResult(0);
+}
+
+Value ModelBuilder::reorder(Value input, Value order) {
+  Value &result = reordered[{input, order}];
+  if (result)
+    return result;
+  int64_t columns = getColumns(input);
+  return result = generate(
+             getRowsType(columns), {},
+             [&](ImplicitLocOpBuilder &b, ArrayRef<Expr>) {
+               Value row = linalg::IndexOp::create(b, 0),
+                     column = linalg::IndexOp::create(b, 1);
+               Expr source(b, tensor::ExtractOp::create(b, order, column));
+               // Random weights, and damaged ones, hold any number.
+               column = clamp(source, 0, columns - 1).toIndex();
+               return Expr(b, tensor::ExtractOp::create(
+                                  b, input, ValueRange{row, column}));
+             });
 }
 
 Value ModelBuilder::linear(Value input, const std::string &name,
@@ -206,6 +226,12 @@ ModelBuilder::linears(Value input, const std::string &prefix,
 
 SmallVector<Value> ModelBuilder::conv1d(Value input, const std::string &name,
                                         int64_t outputs, int64_t parts) {
+  // These formats store it as any other projection.
+  if (loader.getStorage().isGGUF || loader.getStorage().packing)
+    return linears(
+        input, name,
+        SmallVector<std::pair<const char *, int64_t>>(parts, {"", outputs}), "",
+        /*hasBias=*/true, /*fused=*/true);
   Value whole = weight(name + ".weight", {getColumns(input), parts * outputs});
   Value bias = weight(name + ".bias", parts * outputs);
   SmallVector<Value> results;

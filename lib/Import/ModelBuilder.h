@@ -135,6 +135,8 @@ private:
   }
   EmbeddingOp gather(Value table, Argument ids);
   Value matmul(Value input, Value weight, bool transposed);
+  /// The columns `order` of `input`.
+  Value reorder(Value input, Value order);
   Value rotate(Value heads, const Rope &rope);
   /// A new argument, and a last entry of `caches` for its new value.
   Value addCache(Type type);
@@ -150,6 +152,8 @@ private:
   /// The embedding table, if the head shares it.
   Value tiedHead;
   std::string headName;
+  /// The results of `reorder`, which projections of one input share.
+  DenseMap<std::pair<Value, Value>, Value> reordered;
   /// The caches and states that the function returns.
   SmallVector<Value> caches;
   /// The argument with each token's sequence's length, once a rope needs it.

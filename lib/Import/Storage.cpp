@@ -62,19 +62,74 @@ static void readCompressedTensors(const Config &config, Storage &storage) {
   }
 }
 
-Storage Storage::readHuggingFace(const Config &config) {
+static int64_t readGroupSize(const Config &config, StringRef key) {
+  if (config.isInteger(key, -1))
+    return 0;
+  int64_t size = config.getSize(key, 128);
+  if (size % 4 == 0)
+    return size;
+  config.fail(key, "must be a multiple of 4, or -1");
+  return 0;
+}
+
+static void readGPTQ(const Config &config, Storage &storage) {
+  static constexpr struct {
+    StringLiteral name, zeros;
+  } kFormats[] = {{"gptq", "gptq_zeros"}, {"gptq_v2", "gptq_v2_zeros"}};
+  int64_t bits = config.getSize("bits", {}, 8);
+  if (!llvm::is_contained({2, 3, 4, 8}, bits)) {
+    config.fail("bits", "must be 2, 3, 4 or 8, but is " + Twine(bits));
+    bits = 4;
+  }
+  config.requireDefault("is_marlin_format", false);
+  for (StringRef key : {"adapter", "rotation"})
+    if (config.has(key))
+      config.fail(key, "is not supported");
+  StringRef format = config.pick({"checkpoint_format", "format"});
+  storage.scheme = Storage::kGPTQ;
+  storage.packing = {bits, readGroupSize(config, "group_size"), "gptq_codes",
+                     config.choose(format, kFormats, "gptq").zeros,
+                     config.getFlag("desc_act", false)};
+}
+
+static void readAWQ(const Config &config, Storage &storage) {
+  static constexpr Name kLayouts[] = {{"gemm"}, {"GEMM"}};
+  for (StringRef key : {"version", "format", "checkpoint_format"})
+    config.choose(key, kLayouts, "gemm");
+  // Other back ends only choose a kernel.
+  if (config.getString("backend", "") == "llm-awq")
+    config.fail("backend", "is \"llm-awq\", whose layout is not supported");
+  config.requireDefault(config.pick({"w_bit", "bits"}), 4);
+  config.requireDefault("zero_point", true);
+  storage.scheme = Storage::kAWQ;
+  storage.packing = {
+      4, readGroupSize(config, config.pick({"q_group_size", "group_size"})),
+      "awq", "awq"};
+}
+
+Storage Storage::readHuggingFace(const Config &config, StringRef folder,
+                                 FirstError &errors) {
   static constexpr struct {
     StringLiteral name;
     void (*read)(const Config &, Storage &);
+    /// Where early quantizers left their settings.
+    StringLiteral file = "";
   } kMethods[] = {{"fp8", readFP8},
                   {"fbgemm_fp8", readFP8},
-                  {"compressed-tensors", readCompressedTensors}};
+                  {"compressed-tensors", readCompressedTensors},
+                  {"gptq", readGPTQ, "quantize_config.json"},
+                  {"awq", readAWQ, "quant_config.json"}};
   Storage storage;
   StringRef key = config.pick({"quantization_config", "compression_config"});
   if (config.has(key)) {
     Config section = config.getSection(key);
     section.choose("quant_method", kMethods).read(section, storage);
+    return storage;
   }
+  for (const auto &method : kMethods)
+    if (std::string path = joinPath(folder, method.file);
+        !method.file.empty() && isPresent(path))
+      method.read(Config(path, errors), storage);
   return storage;
 }
 
@@ -86,6 +141,5 @@ Storage Storage::readMLC(const Config &config) {
   static constexpr Name kFamilies[] = {{"llama"}};
   config.choose("model_type", kFamilies);
   return {.isMLC = true,
-          .scheme = config.choose("quantization", kSchemes).name,
-          .blocks = {}};
+          .scheme = config.choose("quantization", kSchemes).name};
 }

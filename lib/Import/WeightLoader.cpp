@@ -20,13 +20,30 @@ static int64_t getRows(Value tensor) {
   return cast<ShapedType>(tensor.getType()).getDimSize(0);
 }
 
+Checkpoint::Weight WeightLoader::find(const std::string &name,
+                                      ArrayRef<int64_t> shape,
+                                      ArrayRef<StringRef> dtypes) {
+  Checkpoint::Weight found{"", name, "F32"};
+  errors.report(checkpoint.get(name, shape, dtypes).moveInto(found));
+  return found;
+}
+
 Value WeightLoader::loadTensor(const std::string &name, ArrayRef<int64_t> shape,
                                ArrayRef<StringRef> dtypes) {
-  Checkpoint::Weight found{"",
-                           RankedTensorType::get(shape, builder.getF32Type())};
-  errors.report(checkpoint.get(builder.getContext(), name, shape, dtypes)
-                    .moveInto(found));
-  return WeightOp::create(builder, found.type, found.file, name);
+  Checkpoint::Weight found = find(name, shape, dtypes);
+  Type element = TensorFile::getElementType(builder.getContext(), found.dtype);
+  return WeightOp::create(builder, RankedTensorType::get(shape, element),
+                          found.file, found.name);
+}
+
+Value WeightLoader::transpose(Value matrix) {
+  auto type = cast<ShapedType>(matrix.getType());
+  Value empty = tensor::EmptyOp::create(
+      builder, ArrayRef{type.getDimSize(1), type.getDimSize(0)},
+      type.getElementType());
+  return linalg::TransposeOp::create(builder, matrix, empty,
+                                     ArrayRef<int64_t>{1, 0})
+      ->getResult(0);
 }
 
 Value WeightLoader::slice(Value tensor, int64_t axis, int64_t first,
@@ -45,6 +62,8 @@ StoredMatrix WeightLoader::sliceRows(StoredMatrix matrix, int64_t first,
                                      int64_t count) {
   if (matrix.scales && matrix.block[0] < getRows(matrix.elements))
     matrix.scales = slice(matrix.scales, 0, first, count);
+  for (Value &extra : matrix.extras)
+    extra = slice(extra, 0, first, count);
   matrix.elements = slice(matrix.elements, 0, first, count);
   return matrix;
 }
@@ -54,8 +73,11 @@ Value WeightLoader::assemble(const StoredMatrix &matrix) {
     return matrix.elements;
   auto type = builder.getType<QuantizedType>(getRows(matrix.elements),
                                              matrix.columns, matrix.scheme);
-  return AssembleOp::create(builder, type, matrix.elements, matrix.scales,
-                            ArrayRef(matrix.block));
+  Value weight =
+      AssembleOp::create(builder, type, matrix.elements, matrix.scales,
+                         matrix.extras, ArrayRef(matrix.block));
+  orders[weight] = matrix.order;
+  return weight;
 }
 
 void WeightLoader::loadFP8Scales(const std::string &name, int64_t rows,
@@ -139,14 +161,8 @@ StoredMatrix WeightLoader::loadMLC(const std::string &name, int64_t rows,
   bool transposed = storage.scheme.ends_with("_0") && role != Role::Embedding;
   auto load = [&](const std::string &tensor, int64_t width,
                   ArrayRef<StringRef> dtypes) -> Value {
-    if (!transposed)
-      return loadTensor(tensor, {rows, width}, dtypes);
-    Value stored = loadTensor(tensor, {width, rows}, dtypes);
-    Value empty = tensor::EmptyOp::create(builder, ArrayRef{rows, width},
-                                          getElementTypeOrSelf(stored));
-    return linalg::TransposeOp::create(builder, stored, empty,
-                                       ArrayRef<int64_t>{1, 0})
-        ->getResult(0);
+    return transposed ? transpose(loadTensor(tensor, {width, rows}, dtypes))
+                      : loadTensor(tensor, {rows, width}, dtypes);
   };
   int64_t group = scheme.getGroupSize();
   int64_t groups = llvm::divideCeilSigned(columns, group);
@@ -162,7 +178,15 @@ StoredMatrix WeightLoader::loadMatrix(const std::string &name, int64_t rows,
                                       int64_t columns, Role role) {
   SchemeAttr scheme = getScheme(storage.scheme);
   const TensorFile::Tensor *plain = checkpoint.lookup(name + ".weight");
-  if (scheme && scheme.isCoded()) {
+  if (storage.isGGUF) {
+    const GGUFType *type = plain ? GGUFType::lookup(plain->dtype) : nullptr;
+    if (type && !type->scheme.empty())
+      return loadBlocks(name + ".weight", rows, columns, *type);
+  } else if (storage.packing) {
+    if (checkpoint.contains(name + ".qweight") ||
+        (!plain && role == Role::Projection))
+      return loadPacked(name, rows, columns);
+  } else if (scheme && scheme.isCoded()) {
     // Where the files do not tell, the usual choice stands.
     bool isUsual = scheme.isInteger() || role == Role::Projection;
     if (storage.isMLC) {

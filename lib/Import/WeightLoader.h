@@ -5,6 +5,7 @@
 
 #include "Checkpoint.h"
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Support/GGUF.h"
 #include "Storage.h"
 
 namespace mlir::llm {
@@ -18,6 +19,9 @@ struct StoredMatrix {
   Value scales = {};
   SchemeAttr scheme = {};
   Storage::Block block = {};
+  SmallVector<Value, 2> extras = {};
+  /// If not null, column `k` multiplies the input `order[k]`.
+  Value order = {};
 };
 
 /// Builds the ops that name a checkpoint's tensors, quantized or not.
@@ -44,8 +48,24 @@ public:
   StoredMatrix sliceRows(StoredMatrix matrix, int64_t first, int64_t count);
   /// A float tensor, or a `!llm.quantized`.
   Value assemble(const StoredMatrix &matrix);
+  /// The `order` of the matrix that `assemble` has made `weight` from.
+  Value getOrder(Value weight) const { return orders.lookup(weight); }
 
 private:
+  /// Checks the tensor `name`, as `loadTensor` does.
+  Checkpoint::Weight find(const std::string &name, ArrayRef<int64_t> shape,
+                          ArrayRef<StringRef> dtypes);
+  /// A part of a packed tensor.
+  Value loadPart(const Checkpoint::Weight &whole, const Twine &part,
+                 ArrayRef<int64_t> shape, Type element);
+  Value transpose(Value matrix);
+  StoredMatrix loadBlocks(const std::string &name, int64_t rows,
+                          int64_t columns, const GGUFType &type);
+  StoredMatrix loadPacked(const std::string &name, int64_t rows,
+                          int64_t columns);
+  /// The order that sorts the inputs of a GPTQ matrix into groups of `group`,
+  /// or null if they are sorted.
+  Value loadOrder(const std::string &name, int64_t columns, int64_t group);
   StoredMatrix loadFP8(const std::string &name, int64_t rows, int64_t columns);
   StoredMatrix loadMLC(const std::string &name, int64_t rows, int64_t columns,
                        Role role);
@@ -60,6 +80,10 @@ private:
   const Checkpoint &checkpoint;
   Storage storage;
   FirstError &errors;
+  DenseMap<Value, Value> orders;
+  /// The groups behind the last order, which projections of one input share.
+  std::vector<int32_t> lastGroups;
+  Value lastOrder;
 };
 
 } // namespace mlir::llm

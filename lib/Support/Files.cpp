@@ -80,6 +80,15 @@ Error InputFile::read(uint64_t offset, MutableArrayRef<char> buffer) const {
   return Error::success();
 }
 
+Expected<std::unique_ptr<llvm::MemoryBuffer>>
+InputFile::map(uint64_t offset, uint64_t length) const {
+  auto buffer = llvm::MemoryBuffer::getOpenFileSlice(
+      handle, path, length, static_cast<int64_t>(offset));
+  if (!buffer)
+    return makeFileError(path, buffer.getError().message());
+  return std::move(*buffer);
+}
+
 /// LLVM's parser recurses without a limit, so depth is measured beforehand.
 static bool isNestedTooDeeply(StringRef text) {
   int depth = 0;

@@ -2,6 +2,8 @@
 
 #include "LLMDialect/Support/TensorFile.h"
 
+#include "LLMDialect/Support/GGUF.h"
+#include "PackedTensors.h"
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Endian.h"
@@ -99,12 +101,18 @@ Error TensorFile::checkRanges() const {
   return Error::success();
 }
 
-Error TensorFile::readSafetensors() {
-  Expected<InputFile> opened = InputFile::open(path);
+Expected<const InputFile &> TensorFile::openFile(StringRef file) {
+  Expected<InputFile> opened = InputFile::open(file);
   if (!opened)
     return opened.takeError();
-  const InputFile &file =
-      *files.emplace_back(std::make_unique<InputFile>(std::move(*opened)));
+  return *files.emplace_back(std::make_unique<InputFile>(std::move(*opened)));
+}
+
+Error TensorFile::readSafetensors() {
+  Expected<const InputFile &> opened = openFile(path);
+  if (!opened)
+    return opened.takeError();
+  const InputFile &file = *opened;
   // The header's length, and the brace that opens it.
   constexpr uint64_t kLengthBytes = 8;
   char start[kLengthBytes + 1];
@@ -165,12 +173,11 @@ Error TensorFile::readShard(const json::Value &record) {
   if (!staysInFolder(dataPath))
     return makeFileError(path, "the shard '" + dataPath +
                                    "' is not a file inside the folder");
-  Expected<InputFile> opened =
-      InputFile::open(joinPath(llvm::sys::path::parent_path(path), dataPath));
+  Expected<const InputFile &> opened =
+      openFile(joinPath(llvm::sys::path::parent_path(path), dataPath));
   if (!opened)
     return opened.takeError();
-  const InputFile &file =
-      *files.emplace_back(std::make_unique<InputFile>(std::move(*opened)));
+  const InputFile &file = *opened;
   if (file.getSize() != bytes)
     return makeFileError(file.getPath(),
                          formatv("the file has {0} bytes, but {1} lists {2}",
@@ -202,10 +209,39 @@ Error TensorFile::readShard(const json::Value &record) {
   return Error::success();
 }
 
-Error TensorFile::readShardIndex() {
+Error TensorFile::readWeightMap(const json::Object &shards) {
+  llvm::StringMap<TensorFile> opened;
+  for (const auto *entry : json::sortedElements(shards)) {
+    StringRef name = entry->first;
+    StringRef shard = entry->second.getAsString().value_or("");
+    if (!staysInFolder(shard))
+      return makeFileError(path,
+                           "tensor '" + name + "' is in '" + shard +
+                               "', which is not a file inside the folder");
+    TensorFile &file = opened[shard];
+    if (file.path.empty()) {
+      file.path = joinPath(llvm::sys::path::parent_path(path), shard);
+      if (Error error = file.readSafetensors())
+        return error;
+      if (Error error = file.checkRanges())
+        return error;
+      files.push_back(std::move(file.files.front()));
+    }
+    if (auto found = file.tensors.find(name); found != file.tensors.end())
+      tensors[name] = found->second;
+  }
+  return Error::success();
+}
+
+Error TensorFile::readIndex() {
   Expected<json::Object> index = readJsonFile(path);
   if (!index)
     return index.takeError();
+  if (StringRef(path).ends_with(".index.json")) {
+    const json::Object *shards = index->getObject("weight_map");
+    return shards ? readWeightMap(*shards)
+                  : makeFileError(path, "'weight_map' is missing");
+  }
   const json::Array *shards = index->getArray("records");
   if (!shards)
     return makeFileError(path, "'records' is missing");
@@ -215,23 +251,86 @@ Error TensorFile::readShardIndex() {
   return Error::success();
 }
 
+Expected<json::Object> TensorFile::readGGUFShard(StringRef shard) {
+  Expected<const InputFile &> file = openFile(shard);
+  if (!file)
+    return file.takeError();
+  Expected<GGUFHeader> header = GGUFHeader::read(*file);
+  if (!header)
+    return header.takeError();
+  for (const GGUFHeader::Tensor &tensor : header->tensors)
+    if (Error error = add(tensor.name, {tensor.type->name.str(), tensor.shape,
+                                        &*file, tensor.offset, tensor.size}))
+      return error;
+  return std::move(header->metadata);
+}
+
+Error TensorFile::readGGUF() {
+  if (Error error = readGGUFShard(path).moveInto(metadata))
+    return error;
+  int64_t count = metadata.getInteger("split.count").value_or(1);
+  if (count <= 1)
+    return Error::success();
+  auto getSuffix = [&](int64_t number) -> std::string {
+    return formatv("-{0:d5}-of-{1:d5}.gguf", number, count);
+  };
+  StringRef stem = path;
+  if (!stem.consume_back(getSuffix(1)))
+    return makeFileError(path, "this is one of several files; name the first, "
+                               "which must end in " +
+                                   getSuffix(1));
+  for (int64_t number = 2; number <= count; ++number)
+    if (Error error = readGGUFShard(stem.str() + getSuffix(number)).takeError())
+      return error;
+  return Error::success();
+}
+
 Expected<TensorFile> TensorFile::open(StringRef path) {
   TensorFile result;
   result.path = path;
-  if (Error error = path.ends_with(".json") ? result.readShardIndex()
-                                            : result.readSafetensors())
+  auto read = &TensorFile::readSafetensors;
+  if (path.ends_with(".json"))
+    read = &TensorFile::readIndex;
+  else if (!path.ends_with(".safetensors") && isGGUF(path))
+    read = &TensorFile::readGGUF;
+  if (Error error = (result.*read)())
     return error;
   if (Error error = result.checkRanges())
     return error;
   return result;
 }
 
-Expected<const TensorFile::Tensor &>
-TensorFile::get(StringRef name, RankedTensorType type) const {
-  auto found = tensors.find(name);
-  if (found == tensors.end())
+Error TensorFile::Tensor::read(uint64_t start,
+                               MutableArrayRef<char> bytes) const {
+  if (!unpack)
+    return file->read(offset + start, bytes);
+  uint64_t rowBytes = size / shape.front(), first = start / rowBytes;
+  uint64_t count = llvm::divideCeil(start + bytes.size(), rowBytes) - first;
+  bool isWhole = count * rowBytes == bytes.size();
+  std::vector<char> rows(isWhole ? 0 : count * rowBytes);
+  if (Error error =
+          unpack(static_cast<int64_t>(first), static_cast<int64_t>(count),
+                 isWhole ? bytes.data() : rows.data()))
+    return error;
+  if (!isWhole)
+    std::copy_n(&rows[start % rowBytes], bytes.size(), bytes.data());
+  return Error::success();
+}
+
+Expected<TensorFile::Tensor> TensorFile::get(StringRef name) const {
+  if (auto found = tensors.find(name); found != tensors.end())
+    return found->second;
+  auto [whole, part] = name.rsplit(':');
+  if (!tensors.contains(whole))
     return makeFileError(path, "there is no tensor '" + name + "'");
-  const Tensor &tensor = found->second;
+  return getPackedPart(*this, whole, part);
+}
+
+Expected<TensorFile::Tensor> TensorFile::get(StringRef name,
+                                             RankedTensorType type) const {
+  Tensor tensor;
+  if (Error error = get(name).moveInto(tensor))
+    return error;
   if (getElementType(type.getContext(), tensor.dtype) !=
           type.getElementType() ||
       ArrayRef(tensor.shape) != type.getShape())

@@ -98,6 +98,11 @@ LogicalResult QuantizeWeights::chooseScheme() {
     return emitError(loc) << "unknown quantization scheme '" << schemeName
                           << "'; the schemes are "
                           << llvm::join(SchemeAttr::getNames(), ", ");
+  if (!keepsValues && weightScheme.getRule() == QuantRule::Given)
+    return emitError(loc) << "only a checkpoint that is quantized already can "
+                             "have the scheme '"
+                          << schemeName << "'; floats can become "
+                          << llvm::join(SchemeAttr::getNames(), ", ");
   if (keepsValues && weightScheme != SchemeAttr::lookup(&getContext(), own))
     return emitError(loc) << "the checkpoint is already quantized with '" << own
                           << "' and cannot become '" << schemeName

@@ -18,7 +18,7 @@ def make_parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, argument_default=argparse.SUPPRESS
         )
 
-    model = "a checkpoint folder or a name on the Hugging Face hub"
+    model = "a checkpoint folder, a GGUF file or a name on the Hugging Face hub"
     sub = command("compile", "Compile a model into a bundle.")
     sub.add_argument("model", metavar="MODEL", help=model)
     sub.add_argument("-o", "--output", required=True, metavar="BUNDLE", help="the folder to write")

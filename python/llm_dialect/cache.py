@@ -1,6 +1,6 @@
 """Keeps compiled bundles between runs.
 
-A slot is one checkpoint folder, compiled one way on one CPU by one installation. It holds a single
+A slot is one checkpoint, compiled one way on one CPU by one installation. It holds a single
 bundle, named after the state of the files that made it, so a stale bundle is never found and
 is deleted when its successor is built.
 """
@@ -14,7 +14,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from llm_dialect import native
-from llm_dialect.checkpoint import weight_files
+from llm_dialect.checkpoint import all_files
 from llm_dialect.compiler import Options, compile_checkpoint
 from llm_dialect.support import Error
 
@@ -27,8 +27,7 @@ def cached_bundle(checkpoint: Path, options: Options) -> Path:
     compiler = native.run("llm-opt", "--version"), options.passes()
 
     def state() -> str:
-        weights = (checkpoint / name for name in weight_files(checkpoint))
-        files = sorted({*checkpoint.iterdir(), *weights, *tools})
+        files = sorted({*all_files(checkpoint), *tools})
         return _digest(compiler, [_identity(file) for file in files if file.is_file()])
 
     slot.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
-"""Turns the name of a model into a local folder, downloading it if need be."""
+"""Turns the name of a model into a local folder or GGUF file, downloading it if need be."""
 
+import glob
 import re
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ _SMALL_FILES = [
     "chat_template.jinja",
     "config.json",
     "generation_config.json",
+    "quant_config.json",
+    "quantize_config.json",
     "special_tokens_map.json",
     "tokenizer.json",
     "tokenizer_config.json",
@@ -32,14 +35,19 @@ _SMALL_FILES = [
 def locate(model: str, *, weights: bool = True) -> Path:
     """A local folder wins over a model of the same name on the hub."""
     folder = Path(model)
+    if folder.is_file():
+        # A link keeps its name, by which the other files of a split model are found.
+        return folder.absolute()
     if not folder.exists():
+        if folder.suffix == ".gguf":
+            raise Error(f"{model}: no such file")
         if not _HUB_NAME.fullmatch(model):
             raise Error(f"{model}: no such folder")
         folder = _download(model, weights)
     if not is_checkpoint(folder):
         raise Error(
             f"{model} is not a checkpoint: "
-            f"expected a folder that holds config.json or {_MLC_CONFIG}"
+            f"expected a folder that holds config.json or {_MLC_CONFIG}, or a GGUF file"
         )
     return folder.resolve()
 
@@ -74,6 +82,14 @@ def weight_files(folder: Path, *, pickled: bool | None = None) -> list[str]:
     if not isinstance(shards, dict):
         raise Error(f"{index} has no 'weight_map' object")
     return _inside_folder(index, list(shards.values()))
+
+
+def all_files(checkpoint: Path) -> set[Path]:
+    """Everything that compiling a folder or a GGUF file may read."""
+    if checkpoint.is_dir():
+        return {*checkpoint.iterdir(), *map(checkpoint.joinpath, weight_files(checkpoint))}
+    stem = re.sub(r"\d{5}-of-\d{5}\.gguf$", "", checkpoint.name)
+    return {checkpoint, *checkpoint.parent.glob(f"{glob.escape(stem)}?????-of-?????.gguf")}
 
 
 def _inside_folder(index: Path, names: list[Any]) -> list[str]:

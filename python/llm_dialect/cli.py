@@ -49,6 +49,9 @@ def _run(args: Namespace) -> None:
     from llm_dialect.tokenizer import Tokenizer
 
     folder, options = _locate(args)
+    if options and folder.is_file():
+        # Compiling is what takes the tokenizer out of a GGUF file.
+        folder, options = cached_bundle(folder, options), None
     tokenizer = Tokenizer(folder)
     raw = args.raw or not tokenizer.has_template
     prompt = tokenizer.encode(args.prompt) if raw else tokenizer.encode_chat(args.prompt)

@@ -123,7 +123,7 @@ def test_config_saved_by_a_windows_editor(folder):
         (LLAMA | {"rope_scaling": {"type": "linear"}}, "'rope_scaling.factor' is missing"),
         (LLAMA | {"rope_scaling": 2}, "'rope_scaling' must be an object"),
         (LLAMA | {"partial_rotary_factor": 0.5}, "'partial_rotary_factor' is 0.5"),
-        (LLAMA | {"quantization_config": {"quant_method": "awq"}}, 'quant_method\' is "awq"'),
+        (LLAMA | {"quantization_config": {"quant_method": "hqq"}}, 'quant_method\' is "hqq"'),
         (LLAMA | {"eos_token_id": ["</s>"]}, "'eos_token_id' must be an integer or a list"),
         (GPT2 | {"add_cross_attention": True}, "'add_cross_attention' is true"),
         (GPT2 | {"n_head": 3}, "'n_embd' (8) must be a multiple of 'n_head' (3)"),

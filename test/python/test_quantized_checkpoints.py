@@ -178,7 +178,7 @@ def test_settings_alone_describe_an_fp8_model(source, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"quant_method": "gptq"}, "'quantization_config.quant_method' is \"gptq\""),
+        ({"quant_method": "hqq"}, "'quantization_config.quant_method' is \"hqq\""),
         ({"quant_method": "fp8", "fmt": "e3m4"}, "'quantization_config.fmt' is \"e3m4\""),
         ({"quant_method": "fp8", "weight_block_size": [128]}, "must be two integers"),
         ({"quant_method": "fp8", "weight_block_size": [8, 6]}, "a multiple of 4 columns"),

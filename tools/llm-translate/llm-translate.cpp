@@ -39,7 +39,7 @@ static cl::opt<Action> action(
     cl::cat(category), cl::desc("What to do:"),
     cl::values(
         clEnumValN(Action::ImportModel, "import-model",
-                   "Describe a Hugging Face or MLC-LLM folder as MLIR"),
+                   "Describe a model's folder or GGUF file as MLIR"),
         clEnumValN(Action::EmitBundle, "emit-bundle",
                    "Write lowered MLIR as a bundle"),
         clEnumValN(Action::EmitLLVM, "emit-llvm",

@@ -6,6 +6,7 @@
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/JSON.h"
+#include "llvm/Support/MemoryBuffer.h"
 
 namespace mlir::llm {
 
@@ -41,6 +42,9 @@ public:
   uint64_t getSize() const { return size; }
   /// Fills `buffer` from the byte at `offset`.
   llvm::Error read(uint64_t offset, MutableArrayRef<char> buffer) const;
+  /// Maps `length` bytes from `offset`, which must lie inside the file.
+  llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+  map(uint64_t offset, uint64_t length) const;
   /// Parses `length` bytes from `offset` as a JSON object.
   llvm::Expected<llvm::json::Object> readJson(uint64_t offset,
                                               uint64_t length) const;

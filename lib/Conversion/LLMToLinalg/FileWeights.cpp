@@ -61,8 +61,7 @@ llvm::Expected<TypedAttr> llm::readResource(WeightOp op) {
     return tensor.takeError();
   AsmResourceBlob blob =
       HeapAsmResourceBlob::allocate(tensor->size, alignof(uint64_t));
-  if (llvm::Error error =
-          tensor->file->read(tensor->offset, blob.getMutableData()))
+  if (llvm::Error error = tensor->read(0, blob.getMutableData()))
     return error;
   return DenseResourceElementsAttr::get(op.getType(), op.getTensor(),
                                         std::move(blob));
