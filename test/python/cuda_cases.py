@@ -9,6 +9,7 @@ import numpy as np
 
 import harness
 import oracles
+import test_fusion as fusion
 import test_ops_attention as attention
 import test_ops_cache as cache
 import test_ops_fp8 as fp8
@@ -17,12 +18,10 @@ import test_ops_quantized as quantized
 import test_ops_recurrence as recurrence
 import test_ops_shapes as shapes
 from expected import F32_SUMS, Expected, Rows, Trial, close
-from op_suite import LIST, Cache, function, normal, tensor
+from op_suite import LIST, Cache, function, normal, product_attributes, tensor
 
 TOKENS = (1, 2, 16, 17, 100, 300)
 E4M3, E5M2 = oracles.FP8_SCHEMES
-# Each of a product's operands is rounded by up to 2^-11. Attention has two products in a row.
-F16_PRODUCTS = {quantized.Matmul: 2**-10, attention.Plain: 2**-9, attention.Paged: 2**-9}
 
 
 @dataclass
@@ -107,6 +106,34 @@ class Float8Products(quantized.Matmul):
             yield self.trial(x.astype(np.float32) * powers, weight)
 
 
+@dataclass
+class Layer:
+    """Matmuls with a user's own ops before and after them."""
+
+    name: str
+    products: str = "f32"
+    prelude = fusion.PRELUDE
+
+    @property
+    def source(self):
+        attributes = "".join(product_attributes(self.products))
+        return fusion.layer(self.name).replace(": !x, !q", f"{{{attributes}}} : !x, !q")
+
+    def trials(self, rng):
+        for tokens in (1, 7, 70):
+            inputs, expected = fusion.draw(self.name, tokens, rng)
+            yield Trial(inputs, list(map(close, expected)))
+
+
+# Each of a product's operands is rounded by up to 2^-11. Attention has two products in a row.
+F16_PRODUCTS = {
+    quantized.Matmul: 2**-10,
+    attention.Plain: 2**-9,
+    attention.Paged: 2**-9,
+    Layer: 2**-9,
+}
+
+
 def _sample(module, *names):
     return {name: module.SUITE.cases[name] for name in names}
 
@@ -140,6 +167,7 @@ OPS = {
     **{f"odd-{name}": _matmul(name, 47, 100, (0, 1, 3, 17, 70)) for name in quantized.NAMED},
     "odd-narrow": quantized.Matmul("q4_0", "f32", 17, 33, "bf16", "f16"),
     "odd-int8": quantized.Matmul("q8_0", "int8", 17, 33),
+    **{f"fused-{name}": Layer(name) for name in ("two_consumers", "elementwise_before")},
     "ranges": Ranges("q4_0", "f32", 20, 64),
     **{f"fp8-{name}": Float8Products(name, "f32", 47, 300, tokens=(70,)) for name in (E4M3, E5M2)},
     "large-fp8": Float8Products(E4M3, "f32", 2064, 640, tokens=(100, 1100)),

@@ -36,9 +36,17 @@ VARIANTS = {
 }
 DEFAULT_VARIANTS = ["sm_80-f32", "sm_80-f16", "sm_90a-f32", "sm_90a-f16"]
 TABLE_BUNDLES = ["matmul", "attention", "q4", "fp8"]
-# What the expected values come from, besides each case's own module.
-OP_SOURCES = ["cuda_cases.py", "cuda_pack.py", "expected.py", "op_suite.py", "oracles.py"]
-MODEL_SOURCES = [*OP_SOURCES, "checkpoints.py", "tiny_models.py"]
+# What the expected values come from.
+OP_SOURCES = [
+    "cuda_cases.py",
+    "cuda_pack.py",
+    "expected.py",
+    "op_suite.py",
+    "oracles.py",
+    "test_fusion.py",
+    "test_ops_*.py",
+]
+MODEL_SOURCES = ["cuda_cases.py", "cuda_pack.py", "checkpoints.py", "oracles.py", "tiny_models.py"]
 
 
 def digest(*parts):
@@ -56,6 +64,11 @@ def save_array(path, array):
     rows = array.view(f"V{array[0].nbytes}").ravel()
     _, first, order = np.unique(rows, return_index=True, return_inverse=True)
     return np.savez_compressed(path, values=array[first], order=order)
+
+
+@functools.cache
+def digest_sources(*patterns):
+    return digest_files(file for pattern in patterns for file in sorted(HERE.glob(pattern)))
 
 
 def write_archive(path, files):
@@ -97,10 +110,8 @@ class Store:
 
 
 class Packer:
-    """Unless `all_cubins`, most bundles leave their PTX to the GPU's driver, which saves time."""
-
-    def __init__(self, cache, all_cubins=False):
-        self.store, self.all_cubins = Store(cache), all_cubins
+    def __init__(self, cache):
+        self.store = Store(cache)
         self.optimizer = digest_files([harness.BIN / "llm-opt"])
         self.translator = digest_files([harness.BIN / "llm-translate"])
         # A schedule changes llm-translate too, but not what it makes of the same lowered IR.
@@ -119,9 +130,8 @@ class Packer:
 
     def op_calls(self, name):
         case = cuda_cases.OPS[name]
-        files = [*(HERE / file for file in OP_SOURCES), Path(sys.modules[case.__module__].__file__)]
         return self.store.remember(
-            digest(name, digest_files(files)),
+            digest(name, digest_sources(*OP_SOURCES)),
             lambda: [
                 {
                     "inputs": [self.store.add_array(array) for array in trial.inputs],
@@ -141,7 +151,7 @@ class Packer:
             ]
             (folder / "runs.json").write_text(json.dumps(runs))
 
-        key = digest(name, digest_files(HERE / file for file in MODEL_SOURCES))
+        key = digest(name, digest_sources(*MODEL_SOURCES))
         return self.store.make(key, write)
 
     def compile(self, source, device, passes, with_cubins):
@@ -171,15 +181,17 @@ class Packer:
             if not found:
                 return None
             job = {"calls": self.op_calls(name), "precision": found[1]}
-            return job, (f"func.func @f{found[0].source}", device, [])
+            source = f"{getattr(found[0], 'prelude', '')}func.func @f{found[0].source}"
+            return job, (source, device, [])
         model, folder = cuda_cases.MODELS[name], self.model_folder(name)
         options, precision = model.options(products)
         job = {"runs": json.loads((folder / "runs.json").read_text()), "precision": precision}
         flag = harness.quantize_flag(model.scheme, **options)
         return job, (import_model(folder), device, [flag])
 
-    def jobs(self, stages, variants, only=""):
-        """A job that does not compile has an `error` in place of its `bundle`."""
+    def jobs(self, stages, variants, only="", all_cubins=False):
+        """A job that does not compile has an `error` in place of its `bundle`. Unless
+        `all_cubins`, most bundles leave their PTX to the GPU's driver, which saves time here."""
         cases = {"ops": cuda_cases.OPS, "models": cuda_cases.MODELS}
         planned = []
         for stage, names in cases.items():
@@ -192,7 +204,7 @@ class Packer:
 
         def finish(job, what):
             try:
-                return job | {"bundle": self.compile(*what, self.all_cubins or job["sanitized"])}
+                return job | {"bundle": self.compile(*what, all_cubins or job["sanitized"])}
             except AssertionError as error:
                 return job | {"error": f"does not compile: {error}"}
 

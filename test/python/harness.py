@@ -155,9 +155,9 @@ class Bundle:
     def __init__(self, folder):
         self.folder = Path(folder)
         self.manifest = json.loads((self.folder / "manifest.json").read_text())
-        kind = self.manifest["device"]["kind"]
-        self.on_gpu = kind != "cpu"
-        self.env = {"cpu": dict, "cuda": cuda_env}.get(kind, gpu_env)()
+        self.kind = self.manifest["device"]["kind"]
+        self.on_gpu = self.kind != "cpu"
+        self.env = {"cpu": dict, "cuda": cuda_env}.get(self.kind, gpu_env)()
         self.flags = []
         self.report = None
         """What `--device-report` said of the last run on a GPU."""
@@ -166,7 +166,7 @@ class Bundle:
         """This bundle, run with more flags of llm-run and with the options of `gpu_env`."""
         bundle = copy.copy(self)
         bundle.flags = [*self.flags, *flags]
-        if options and self.on_gpu:
+        if options and self.kind not in ("cpu", "cuda"):
             bundle.env = gpu_env(**options)
         return bundle
 

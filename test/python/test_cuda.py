@@ -14,34 +14,36 @@ from tiny_models import EXACT, assert_matches
 
 ARCHITECTURES = {"sm_80": 80, "sm_89": 89, "sm_90a": 90}
 SLOW = ("large-", "huge-", "head128-")
-MODELS = {
-    "odd-q3f16_0": ["sm_80-f32"],
-    "llama-e4m3_e4m3_f16": ["sm_89-f32", "sm_90a-f16"],
-    "llama-q4_0": ["sm_80-f16"],
-    "gpt2-q4_0": ["sm_90a-f16"],
-}
+# These run with f16 products on both architectures.
+HOT = {"paged4", "tile-q4_0", "odd-e4m3_e4m3_f16", "fp8-e4m3_e4m3_f16"}
+MODELS = [
+    ("llama-e4m3_e4m3_f16", "sm_89-f32"),
+    ("llama-q4_0", "sm_80-f16"),
+    ("gpt2-q4_0", "sm_90a-f16"),
+]
 
 
 def list_jobs():
-    """The f32 schedules are the same everywhere but for FP8, so their cases take turns."""
+    """The architectures differ only in FP8 and in the tensor cores, so most cases take turns."""
     ops = [name for name in cuda_cases.OPS if not name.startswith(SLOW)]
     for i, name in enumerate(ops):
-        general = list(ARCHITECTURES) if name.startswith("casts") else [["sm_80", "sm_90a"][i % 2]]
-        yield from (("ops", name, f"{architecture}-f32") for architecture in general)
+        pair = ["sm_80", "sm_90a"][:: 1 if i % 2 else -1]
+        chosen = [f"{one}-f32" for one in (ARCHITECTURES if "casts" in name else pair[:1])]
         if cuda_cases.with_products(cuda_cases.OPS[name], "f16"):
-            yield from (("ops", name, variant) for variant in ("sm_80-f16", "sm_90a-f16"))
-    for name, variants in MODELS.items():
-        yield from (("models", name, variant) for variant in variants)
+            chosen += [f"{one}-f16" for one in (pair if name in HOT else pair[1:])]
+        yield from (("ops", name, variant) for variant in chosen)
+    yield from (("models", name, variant) for name, variant in MODELS)
 
 
 @pytest.fixture(scope="module")
 def packer(tmp_path_factory):
-    return cuda_pack.Packer(tmp_path_factory.mktemp("cuda"), all_cubins=True)
+    return cuda_pack.Packer(tmp_path_factory.mktemp("cuda"))
 
 
 @pytest.mark.parametrize(("stage", "name", "variant"), list(list_jobs()))
 def test_case(stage, name, variant, packer):
-    (job,) = packer.jobs([stage], [variant], f"/{re.escape(name)}/")
+    # test_cuda_code.py assembles the kernels of models.
+    (job,) = packer.jobs([stage], [variant], f"/{re.escape(name)}/", all_cubins=stage == "ops")
     capability = ARCHITECTURES[variant.partition("-")[0]]
     runner = cuda_runner.Runner(packer.store.folder, harness.BIN / "llm-run", timeout=300)
     with mock.patch.dict(os.environ, harness.cuda_env(), FAKE_CUDA_CAPABILITY=str(capability)):

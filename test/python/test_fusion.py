@@ -149,20 +149,30 @@ LAYERS = {
 }
 
 
-@pytest.fixture(scope="module", params=["cpu", "vulkan:baseline"])
-def bundle(request, tmp_path_factory):
-    functions = (
-        f"""func.func @{name}(%x: !x, %v: tensor<40xf32>, %wa: !w, %wb: !w) -> (!x, !x) {{
+def layer(name):
+    """A function without its name."""
+    return f"""(%x: !x, %v: tensor<40xf32>, %wa: !w, %wb: !w) -> (!x, !x) {{
           %c0 = arith.constant 0 : index
           %tokens = tensor.dim %x, %c0 : !x
           %empty = tensor.empty(%tokens) : !x
           %qa = llm.quantize %wa : !w -> !q
           %qb = llm.quantize %wb : !w -> !q
-          {body}
+          {LAYERS[name][0]}
           return %y, %z : !x, !x
         }}\n"""
-        for name, (body, _) in LAYERS.items()
-    )
+
+
+def draw(name, tokens, rng):
+    """Inputs of a layer, and its results."""
+    x, v = (rng.normal(size=shape).astype(np.float32) for shape in [(tokens, 40), 40])
+    weights = rng.normal(0, 0.15, (2, 40, 40)).astype(np.float32)
+    expected = LAYERS[name][1](x.astype(float), v, *(round_trip(w, "q4_0") for w in weights))
+    return [x, v, *weights], expected
+
+
+@pytest.fixture(scope="module", params=["cpu", "vulkan:baseline", "cuda:sm_80"])
+def bundle(request, tmp_path_factory):
+    functions = (f"func.func @{name}{layer(name)}" for name in LAYERS)
     folder = tmp_path_factory.mktemp("fusion") / "bundle"
     return compile_mlir(PRELUDE + "".join(functions), folder, device=request.param)
 
@@ -170,10 +180,8 @@ def bundle(request, tmp_path_factory):
 @pytest.mark.parametrize("tokens", [1, 7, 300])
 @pytest.mark.parametrize("name", LAYERS)
 def test_layer(name, tokens, bundle, rng):
-    x, v = (rng.normal(size=shape).astype(np.float32) for shape in [(tokens, 40), 40])
-    weights = rng.normal(0, 0.15, (2, 40, 40)).astype(np.float32)
-    expected = LAYERS[name][1](x.astype(float), v, *(round_trip(w, "q4_0") for w in weights))
-    for actual, wanted in zip(bundle.call(name, x, v, *weights), expected, strict=True):
+    inputs, expected = draw(name, tokens, rng)
+    for actual, wanted in zip(bundle.call(name, *inputs), expected, strict=True):
         assert relative_l2(actual, wanted) < 1e-5
 
 

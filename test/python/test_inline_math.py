@@ -61,7 +61,12 @@ def mapping(name, body, source="f32", result="f32", arity=1):
     }}"""
 
 
-MACHINES = {"native": {}, "baseline": {"cpu": "x86-64"}, "vulkan": {"device": "vulkan:baseline"}}
+MACHINES = {
+    "native": {},
+    "baseline": {"cpu": "x86-64"},
+    "vulkan": {"device": "vulkan:baseline"},
+    "cuda": {"device": "cuda:sm_80"},
+}
 
 
 @pytest.fixture(scope="module", params=MACHINES)

@@ -27,6 +27,7 @@ TARGETS = {
         ["f16", "f8E5M2"],
     ),
     "vulkan:baseline": ({"device": "vulkan:baseline"}, FLOATS),
+    "cuda": ({"device": "cuda:sm_90a"}, ["f16", "bf16", "f8E4M3FN", "f8E5M2"]),
     "vulkan": ({"device": "vulkan"}, ["f16", "bf16", "f8E4M3FN"]),
     **{
         f"vulkan:-{feature}": ({"device": f"vulkan:-{feature}"}, [name])
@@ -171,7 +172,7 @@ def test_each_operation_rounds(target, name, results):
         assert_same(actual, exact.astype(DTYPES[name]))
 
 
-@pytest.mark.parametrize(("target", "name"), [c for c in CASES if "vulkan" not in c[0]])
+@pytest.mark.parametrize(("target", "name"), [c for c in CASES if "device" not in TARGETS[c[0]][0]])
 def test_f64_rounds_once(target, name, results):
     (actual,), x = results(target)["f64", name], boundaries(name, np.float64)
     defined = is_defined(x, name)
