@@ -21,25 +21,51 @@ void llm::registerDialects(DialectRegistry &registry) {
   registerTilingInterfaceExternalModels(registry);
 }
 
+/// As PassPipelineRegistration, but a pipeline that is nested in the wrong op
+/// is an error rather than an abort.
+template <typename Options = EmptyPipelineOptions, typename Build>
+static void registerPipeline(StringRef name, StringRef summary, Build build) {
+  if (PassPipelineInfo::lookup(name))
+    return;
+  auto add = [=](OpPassManager &pm, StringRef text,
+                 function_ref<LogicalResult(const Twine &)> report) {
+    if (pm.getOpName().value_or("builtin.module") != "builtin.module")
+      return report("'" + name + "' runs on a module, not on '" +
+                    *pm.getOpName() + "'");
+    Options options;
+    std::string message;
+    llvm::raw_string_ostream stream(message);
+    if (failed(options.parseFromString(text, stream)))
+      return report(message);
+    if constexpr (std::is_same_v<Options, EmptyPipelineOptions>)
+      build(pm);
+    else
+      build(pm, options);
+    return success();
+  };
+  registerPassPipeline(name, summary, add,
+                       [](auto describe) { describe(Options()); });
+}
+
 void llm::registerPasses() {
   registerLLMTransformsPasses();
   registerLLMConversionPasses();
   registerLLMTargetPasses();
-  static PassPipelineRegistration<LowerToCPUOptions> cpu(
+  registerPipeline<LowerToCPUOptions>(
       "llm-lower-to-cpu",
       "Compile to threaded vector code in the LLVM dialect, for llm-translate",
       buildLowerToCPUPipeline);
-  static PassPipelineRegistration<> nvvm(
+  registerPipeline(
       "llm-lower-to-nvvm",
       "Compile to CUDA programs and the code that launches them, for "
       "llm-translate",
       buildLowerToNVVMPipeline);
-  static PassPipelineRegistration<> spirv(
+  registerPipeline(
       "llm-lower-to-spirv",
       "Compile to SPIR-V programs and the code that launches them, for "
       "llm-translate",
       buildLowerToSPIRVPipeline);
-  static PassPipelineRegistration<> opencl(
+  registerPipeline(
       "llm-lower-to-opencl",
       "Compile to OpenCL C programs and the code that launches them, for "
       "llm-translate",

@@ -47,6 +47,8 @@ def test_diagnostics_are_exceptions(capfd):
     module = llm.Module.read(EXAMPLE)
     with pytest.raises(llm.CompileError, match="no-such-pass"):
         module.run("no-such-pass")
+    with pytest.raises(llm.CompileError, match="runs on a module"):
+        module.run("func.func(llm-lower-to-cpu)")
     with pytest.raises(llm.CompileError, match="toaster"):
         module.run("convert-llm-to-linalg,llm-detect-target{target=toaster}")
     assert "llm.attention" in str(module.run("cse"))
