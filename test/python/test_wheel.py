@@ -28,10 +28,10 @@ def environment(tmp_path_factory):
     shutil.rmtree(checkout)
 
     (wheel,) = (root / "dist").iterdir()
-    venv.create(root / "built", symlinks=True)
-    pip = [sys.executable, "-m", "pip", "--python", root / "built" / "bin" / "python"]
+    venv.create(root / "env", symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", root / "env" / "bin" / "python"]
     harness.run([*pip, "install", "--no-compile", wheel], timeout=900)
-    yield root / "built"
+    yield root / "env"
     shutil.rmtree(root)
 
 
@@ -74,6 +74,7 @@ def test_the_tools_and_the_compiler_work(run):
     lowered = run("llm-opt", "--llm-lower-to-cpu", stdin=source)
     run("llm-translate", "--emit-bundle", "-o", "bundle", stdin=lowered)
     assert "--function" in run("llm-run", "--help")
+    assert "LSP" in run("llm-lsp-server", "--help")
     script = (
         "import sys, llm_dialect as llm; module = llm.Module.parse(sys.stdin.read());"
         "print([float(b['f'](9)) for b in (llm.Bundle('bundle'), module.compile())])"
