@@ -20,6 +20,18 @@ static OpResult getTiedResult(OpOperand &operand) {
   return op->getResult(operand.getOperandNumber() - firstOutput);
 }
 
+/// Upstream would cast a view with static strides to a dense buffer with
+/// dynamic ones, whatever the gaps between its rows.
+static Value hideStrides(OpBuilder &b, Value buffer) {
+  auto type = cast<MemRefType>(buffer.getType());
+  if (type.getLayout().isIdentity() ||
+      ShapedType::isStaticShape(type.getShape().drop_front(type.getRank() > 0)))
+    return buffer;
+  auto shape = RankedTensorType::get(type.getShape(), type.getElementType());
+  return b.createOrFold<memref::CastOp>(
+      buffer.getLoc(), getMemRefTypeWithFullyDynamicLayout(shape), buffer);
+}
+
 namespace {
 struct DispatchModel
     : BufferizableOpInterface::ExternalModel<DispatchModel, DispatchOp> {
@@ -58,8 +70,9 @@ struct DispatchModel
         if (failed(buffer) || !isa<MemRefType>(type))
           return failure();
         // Kernels take dense buffers, so a strided view is copied.
-        FailureOr<Value> dense = castOrReallocMemRefValue(
-            rewriter, *buffer, cast<MemRefType>(type), options);
+        FailureOr<Value> dense =
+            castOrReallocMemRefValue(rewriter, hideStrides(rewriter, *buffer),
+                                     cast<MemRefType>(type), options);
         if (failed(dense))
           return failure();
         argument = *dense;

@@ -96,13 +96,14 @@ def test_quantized_when_compiling(name, hoisted, bundle):
     assert_close(bundle.call(name, *graph.inputs), graph.expected)
 
 
-def test_products_of_activations_get_kernels(compile_mlir):
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_products_of_activations_get_kernels(device, compile_mlir):
     g = Graph("t", **SIZES)
     g.finish(g.contract(g.argument("bhtk"), g.argument("hbnk"), "bthn"))
     passes = ["--llm-raise-linalg", "--llm-normalize-ops"]
     source = harness.tool("llm-opt", *passes, stdin=module({"f": g})).stdout
     assert source.count("llm.quantized_matmul") == 1
-    assert_close(compile_mlir(source).call("f", *g.inputs), g.expected)
+    assert_close(compile_mlir(source, device=device).call("f", *g.inputs), g.expected)
 
 
 def test_what_is_no_contraction_stays():

@@ -145,6 +145,21 @@ def norm(axes="td", over="d", weight="d", *, square=None, count=None, epsilon=1e
     return g.finish(g("mul", g("add", g.argument(weight), 1.0), y) if weight else y)
 
 
+def random_attention(seed):
+    """Any order of axes, any lengths, and any band of keys."""
+    rng = np.random.default_rng(seed)
+    layout = ["".join(rng.permutation(list(axes))) for axes in ("hgtd", "hjd", "hje", "hgte")]
+    tokens, keys, high, width = map(int, rng.integers([1, 2, -2, 1], [6, 8, 4, 7]))
+
+    def hide(g, s):
+        fill = [-INF, LOWEST][seed % 2]
+        return g(
+            "select", g("and", g("sle", lag(g), high), g("sgt", lag(g), high - width)), s, fill
+        )
+
+    return attention(hide, layout=layout, t=tokens, j=keys), "attention"
+
+
 # Each case, and a pattern that the op it becomes must match.
 MASKED = r"attention.* mask\("
 RAISED = {
@@ -172,11 +187,16 @@ RAISED = {
         attention(lambda g, s: g("select", g.constant("tj", ~TRIANGLE, "i1"), -INF, s)),
         r"xf32>\) {causal",
     ),
+    "compared_table": (
+        attention(lambda g, s: g("select", g("oeq", g.constant("tj", TRIANGLE), 0.0), -INF, s)),
+        r"xf32>\) {causal",
+    ),
     "blind_is_nan": (attention(given(-INF)), MASKED),
     "blind_is_zero": (attention(given(-INF, added=True), guarded), MASKED),
     "blind_is_mean": (attention(given(-1e9)), MASKED),
     "blind_is_absorbed": (attention(given(LOWEST, added=True)), MASKED),
     "two_masks": (attention(lambda g, s: causal(0, -1e9)(g, given(-1e9)(g, s))), MASKED),
+    **{f"random{seed}": random_attention(seed) for seed in range(4)},
     "norm": (norm(), "rms_norm"),
     "norm_unweighted": (norm(weight=None, square=lambda g, x: g("pow", x, 2.0)), "rms_norm"),
     "norm_divided": (norm(normalize=lambda g, x, m: g("div", x, g("sqrt", m))), "rms_norm"),
@@ -203,6 +223,7 @@ NEAR_MISSES = {
     "mask_turned_over": attention(lambda g, s: g("mul", causal(0, -1e9)(g, s), -1.0)),
     "mask_scaled_away": attention(lambda g, s: g("mul", causal(0, -1e9)(g, s), 1e-9)),
     "unequal_fills": attention(lambda g, s: causal(0, -1e9)(g, given(-2e9)(g, s))),
+    "blind_underflows": attention(given(-1e9), lambda g, s: softmax(g, s, shift=None)),
     "wider_values": attention(e=12),
     "dynamic_heads": attention(dynamic="h"),
     "norm_unbiased": norm(count=7.0),
@@ -246,6 +267,19 @@ def test_raised_with_the_same_result(name, raised, bundle):
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_near_miss_is_left_alone(name, raised):
     assert "llm." not in functions(raised.stdout)[name]
+
+
+def test_fused_bodies(compile_mlir):
+    """IREE's form: each sum and its producers are one generic, with the constants inside."""
+    names = ["later_queries", "window", "capped", "blind_is_zero", "grouped", "norm"]
+    fuse = ["--canonicalize", "--linalg-fuse-elementwise-ops", "--canonicalize", "--cse"]
+    source = module({name: GRAPHS[name] for name in names})
+    source = harness.tool("llm-opt", *fuse, RAISE, stdin=source).stdout
+    bundle = compile_mlir(source)
+    for name in names:
+        graph, pattern = RAISED[name]
+        assert re.search(pattern, functions(source)[name])
+        np.testing.assert_allclose(bundle.call(name, *graph.inputs), graph.expected, 0, 1e-5)
 
 
 def test_remarks_say_why(raised):

@@ -146,3 +146,13 @@ def test_tile_sizes_as_options(rng, tmp_path):
     harness.tool("llm-translate", "--emit-bundle", "-", "-o", tmp_path / "b", stdin=lowered.stdout)
     x, w, y = normal(rng, (23, 32)), normal(rng, (32, 32)), normal(rng, (23, 32))
     assert_close(harness.Bundle(tmp_path / "b").call("f", x, w, y), x.astype(float) @ w + y)
+
+
+def test_a_kernel_reads_a_slice_of_dynamic_width(compile_mlir, rng):
+    corner = tensor("?x?xf32")
+    body = f"""
+        %part = tensor.extract_slice %x[0, 0] [%n, %n] [1, 1] : tensor<8x8xf32> to {corner}
+        %y = arith.negf %part : {corner}"""
+    source = function({"x": "tensor<8x8xf32>", "n": "index"}, body, {"y": corner})
+    x = normal(rng, (8, 8))
+    assert np.array_equal(compile_mlir(f"func.func @f{source}").call("f", x, 3), -x[:3, :3])

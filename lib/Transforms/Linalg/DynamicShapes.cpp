@@ -29,18 +29,22 @@ static LogicalResult foldSignOfSize(arith::CmpIOp op,
   return success();
 }
 
-/// After an assertion that two sizes are equal, uses only the earlier one.
+/// After an assertion that two sizes are equal, uses only one: the earlier of
+/// those that are read from a tensor.
 static void unifySizes(cf::AssertOp op, DominanceInfo &dominance) {
   auto equal = op.getArg().getDefiningOp<arith::CmpIOp>();
   if (!equal || equal.getPredicate() != arith::CmpIPredicate::eq)
     return;
-  auto earlier = skipIndexCast(equal.getLhs()).getDefiningOp<tensor::DimOp>();
-  auto later = skipIndexCast(equal.getRhs()).getDefiningOp<tensor::DimOp>();
-  if (!earlier || !later || earlier == later)
+  Value kept = skipIndexCast(equal.getLhs());
+  Value dropped = skipIndexCast(equal.getRhs());
+  auto other = dropped.getDefiningOp<tensor::DimOp>();
+  auto dim = kept.getDefiningOp<tensor::DimOp>();
+  if ((!dim && !other) || kept == dropped ||
+      kept.getType() != dropped.getType())
     return;
-  if (dominance.dominates(later.getOperation(), earlier))
-    std::swap(earlier, later);
-  later.getResult().replaceUsesWithIf(earlier, [&](OpOperand &use) {
+  if (!dim || (other && dominance.properlyDominates(dropped, dim)))
+    std::swap(kept, dropped);
+  dropped.replaceUsesWithIf(kept, [&](OpOperand &use) {
     return dominance.properlyDominates(op, use.getOwner());
   });
 }

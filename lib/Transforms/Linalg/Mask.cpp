@@ -16,7 +16,7 @@ static constexpr double kAbsorbing = -1e30;
 static constexpr int kMaxDepth = 8;
 
 namespace {
-/// A view of a constant of i1 or of floats.
+/// A view of a constant.
 struct Table {
   static std::optional<Table> get(Value tensor) {
     DenseIntElementsAttr bits;
@@ -140,8 +140,35 @@ bool BandFinder::requireComparison(const Element &element, bool wanted) {
   return true;
 }
 
+/// The number, if `condition` compares one with zero. Sets `isZero` to whether
+/// it is zero where the condition is `wanted`.
+static std::optional<Element> getTested(const Element &condition, bool wanted,
+                                        bool &isZero) {
+  Element traced = trace(condition);
+  if (!traced.isComputed()) {
+    isZero = wanted == isa<FloatType>(getElementTypeOrSelf(traced.value));
+    return traced;
+  }
+  auto integers = traced.value.getDefiningOp<arith::CmpIOp>();
+  auto floats = traced.value.getDefiningOp<arith::CmpFOp>();
+  bool isEqual =
+      (integers && integers.getPredicate() == arith::CmpIPredicate::eq) ||
+      (floats && floats.getPredicate() == arith::CmpFPredicate::OEQ);
+  bool isUnequal =
+      (integers && integers.getPredicate() == arith::CmpIPredicate::ne) ||
+      (floats && floats.getPredicate() == arith::CmpFPredicate::UNE);
+  if ((!isEqual && !isUnequal) || getConstant(traced.getOperands()[1]) != 0.0)
+    return std::nullopt;
+  isZero = wanted == isEqual;
+  return trace(traced.getOperands()[0], Rounding::Keep);
+}
+
 bool BandFinder::requireTable(const Element &element, bool wanted) {
-  Element traced = trace(element);
+  bool showsZeros = false;
+  std::optional<Element> tested = getTested(element, wanted, showsZeros);
+  if (!tested)
+    return false;
+  const Element &traced = *tested;
   std::optional<Table> table = Table::get(traced.value);
   int64_t tokens = getExtent(token), keys = getExtent(key);
   if (!table || ShapedType::isDynamicShape({tokens, keys}))
@@ -156,13 +183,12 @@ bool BandFinder::requireTable(const Element &element, bool wanted) {
     (index == token ? perToken : perKey) = stride;
   }
 
-  bool isBias = isa<FloatType>(getElementTypeOrSelf(traced.value));
   int64_t low = keys, high = -tokens, visible = 0;
   for (int64_t t : llvm::seq(tokens)) {
     for (int64_t j : llvm::seq(keys)) {
       bool isZero =
           !table->read(table->view.offset + t * perToken + j * perKey);
-      if ((isZero == isBias) != wanted)
+      if (isZero != showsZeros)
         continue;
       low = std::min(low, j - t);
       high = std::max(high, j - t);

@@ -25,7 +25,7 @@ public:
   LogicalResult raise(const Element &weights, const Element &values);
 
 private:
-  std::optional<Element> matchExponentials(const Element &weights) const;
+  std::optional<Element> matchExponentials(const Element &weights);
   bool isAllHidden(Element condition, bool wanted) const;
   LogicalResult matchScore();
   LogicalResult assignLoops(const Element &weights, const Element &values);
@@ -42,6 +42,8 @@ private:
   Element score, queries, keys;
   /// Whether a query that sees no key gives zeros.
   bool isGuarded = false;
+  /// Whether the greatest score is subtracted, so that low ones do not vanish.
+  bool isShifted = true;
   double scale = 1, softCap = 0;
 
   Mask mask;
@@ -54,7 +56,7 @@ private:
 /// The score, if `weights` is `exp(score) / sum(exp(score))`, where the
 /// greatest score may first be subtracted.
 std::optional<Element>
-AttentionRaiser::matchExponentials(const Element &weights) const {
+AttentionRaiser::matchExponentials(const Element &weights) {
   auto quotient = getOperandsOf<arith::DivFOp>(weights);
   for (auto [factor, inverse] : getPairsOf<arith::MulFOp>(weights))
     if (auto operands = getOperandsOf<arith::DivFOp>(inverse);
@@ -70,7 +72,8 @@ AttentionRaiser::matchExponentials(const Element &weights) const {
     return std::nullopt;
 
   auto difference = getOperandsOf<arith::SubFOp>(exponent[0]);
-  if (difference.empty())
+  isShifted = !difference.empty();
+  if (!isShifted)
     return exponent[0];
   std::optional<Reduction> max = Reduction::match(difference[1]);
   if (!max || !isa<arith::MaximumFOp, arith::MaxNumFOp>(max->combiner) ||
@@ -225,8 +228,8 @@ LogicalResult AttentionRaiser::chooseMask() {
   if (isCausal && band.isExact)
     return success();
 
-  if (!mask.isInfinite() && !mask.isUniform())
-    return decline("a query that sees no key would still weigh their scores");
+  if (!mask.isInfinite() && !(mask.isUniform() && isShifted))
+    return decline("it differs from llm.attention where a query sees no key");
   visible = mask.materialize(b, nest, token, key);
   if (!visible)
     return decline("its mask differs between heads, or within the batch");

@@ -114,7 +114,8 @@ struct RaiseLinalgPass : llm::impl::RaiseLinalgPassBase<RaiseLinalgPass> {
     linalg::populateFoldReshapeOpsByCollapsingPatterns(
         patterns, [](OpOperand *use) {
           auto consumer = dyn_cast<linalg::LinalgOp>(use->getOwner());
-          return consumer ? consumer.isAllParallelLoops()
+          return consumer ? consumer.isAllParallelLoops() &&
+                                !consumer.hasIndexSemantics()
                           : use->get().hasOneUse();
         });
     if (failed(cleanUp(module, std::move(patterns))))
