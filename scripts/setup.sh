@@ -78,12 +78,12 @@ install_vulkan_for_tests() {
 install_ptxas() {
   command -v ptxas >/dev/null && return
   local prefix=$PWD/.cache/ptxas
-  if [[ ! -x $prefix/nvidia/cuda_nvcc/bin/ptxas ]]; then
+  if [[ ! -x $prefix/nvidia/cu13/bin/ptxas ]]; then
     say "Installing ptxas into .cache/ptxas"
     .venv/bin/python -m pip install --progress-bar off --upgrade --target "$prefix" \
-      'nvidia-cuda-nvcc-cu12>=12.9,<13' >&2
+      --no-deps 'nvidia-cuda-nvcc>=13.0,<13.1' >&2
   fi
-  PATH+=:$prefix/nvidia/cuda_nvcc/bin
+  PATH+=:$prefix/nvidia/cu13/bin
 }
 
 # build [TARGET...]

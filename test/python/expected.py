@@ -26,7 +26,9 @@ class Expected:
         """In .npy files bf16 is bits. So are 8-bit floats, which are only compared exactly."""
         if self.dtype == "bf16" and array.dtype == np.uint16:
             array = (array.astype(np.uint32) << 16).view(np.float32)
-        return array.astype(np.float64)
+        # A signalling NaN is a result like any other.
+        with np.errstate(invalid="ignore"):
+            return array.astype(np.float64)
 
     def _compare(self, actual, values, precision):
         if self.magnitude is None:

@@ -330,7 +330,8 @@ def test_describe_host(compile_mlir):
     assert all(target[key] == host[key] for key in ("triple", "cpu", "features"))
     assert set(SCHEMES) <= set(host["schemes"])
     assert "host" in host["targets"]
-    assert host["devices"] == ["cpu", "vulkan", "vulkan:baseline", "metal", "opencl"]
+    gpus = ["vulkan", "vulkan:baseline", "metal", "opencl", "cuda", "nvidia/nvidia-h100"]
+    assert host["devices"] == ["cpu", *gpus]
 
 
 @pytest.mark.parametrize(

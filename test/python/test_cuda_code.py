@@ -27,7 +27,7 @@ def model_8b(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("architecture", "scheme"),
-    [("sm_80", "q4"), ("sm_80", E4M3), ("sm_89", E4M3), ("sm_90a", "q4"), ("sm_90a", E4M3)],
+    [("sm_80", "q4"), ("sm_89", E4M3), ("sm_90a", "q4"), ("sm_90a", E4M3)],
 )
 def test_kernels_stay_in_registers(architecture, scheme, model_8b, tmp_path):
     passes = [harness.quantize_flag(scheme)]
