@@ -332,9 +332,7 @@ namespace {
 struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
   void runOnOperation() override {
     // A CPU reads a cache with plain loops.
-    auto target =
-        LLMDialect::TargetAttrHelper(&getContext()).getAttr(getOperation());
-    bool hasGPU = target && target.getGpu();
+    bool hasGPU = findGPU(getOperation()) != nullptr;
     SmallVector<Operation *> pending;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (op->hasAttr(LLMDialect::KernelAttrHelper::getNameStr()))

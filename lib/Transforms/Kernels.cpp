@@ -62,3 +62,9 @@ int64_t llm::getRowSize(Value value) {
   return ShapedType::getNumElements(
       cast<ShapedType>(value.getType()).getShape().drop_front());
 }
+
+GPUAttr llm::findGPU(Operation *module) {
+  TargetAttr target =
+      LLMDialect::TargetAttrHelper(module->getContext()).getAttr(module);
+  return target ? target.getGpu() : nullptr;
+}

@@ -3,6 +3,7 @@
 #include "LayerSchemes.h"
 #include "Linalg/Contraction.h"
 
+#include "LLMDialect/Transforms/Kernels.h"
 #include "LLMDialect/Transforms/Passes.h"
 #include "LLMDialect/Transforms/Transforms.h"
 
@@ -52,6 +53,7 @@ struct QuantizeWeights : llm::impl::QuantizeWeightsPassBase<QuantizeWeights> {
 
   void runOnOperation() override;
   LogicalResult chooseScheme();
+  LogicalResult chooseActivations();
   LogicalResult parseOptions();
   SchemeAttr getScheme(Operation *user, Value matrix);
   Activations getPrecision(SchemeAttr used) const {
@@ -61,12 +63,13 @@ struct QuantizeWeights : llm::impl::QuantizeWeightsPassBase<QuantizeWeights> {
   void rewriteContraction(Operation *op);
   void rewrite(Operation *op);
 
-  StringRef schemeName;
+  StringRef schemeName, activationsName;
   SchemeAttr weightScheme;
   /// Whether the scheme is that of a checkpoint, whose values stay as they are.
   bool keepsValues = false;
   Activations precision = Activations::F32;
-  bool roundsToF16 = false;
+  /// Null unless operands may be rounded to a float type.
+  Type productType;
   /// Null unless `kv-dtype` is given.
   Type cacheType;
   LayerSchemes layerSchemes;
@@ -124,33 +127,47 @@ SchemeAttr QuantizeWeights::getScheme(Operation *user, Value matrix) {
   return weightScheme;
 }
 
+LogicalResult QuantizeWeights::chooseActivations() {
+  Location loc = getOperation().getLoc();
+  bool hasIntegers = weightScheme.isInteger() || layerSchemes.hasIntegers();
+  // A CPU is faster with int8, and tensor cores with f16.
+  GPUAttr gpu = findGPU(getOperation());
+  if (!activations.empty())
+    activationsName = activations;
+  else if (!gpu)
+    activationsName = hasIntegers ? "int8" : "f32";
+  else if (gpu.getApi() == "cuda" && !weightScheme.getElementType().isF32())
+    activationsName = "f16";
+  else
+    activationsName = "f32";
+
+  Builder builder(&getContext());
+  productType = llvm::StringSwitch<Type>(activationsName)
+                    .Case("f16", builder.getF16Type())
+                    .Case("fp8", builder.getType<Float8E4M3FNType>())
+                    .Default({});
+  std::optional<Activations> named = symbolizeActivations(activationsName);
+  if (!named && !productType)
+    return emitError(loc) << "unknown activations '" << activations
+                          << "'; expected f32, f16, fp8 or int8";
+  precision = named.value_or(Activations::F32);
+  if (precision == Activations::Int8 && !hasIntegers)
+    return emitError(loc) << "int8 activations need an integer scheme, but '"
+                          << schemeName << "' keeps weights as floats";
+  if (activationsName == "fp8" &&
+      (weightScheme.isInteger() || !weightScheme.isCoded()))
+    return emitError(loc)
+           << "fp8 activations need a scheme of 8-bit floats, and not '"
+           << schemeName << "'";
+  return success();
+}
+
 LogicalResult QuantizeWeights::parseOptions() {
   Location loc = getOperation().getLoc();
   if (failed(layerSchemes.parse(loc, layers)))
     return failure();
-  bool hasIntegers = weightScheme.isInteger() || layerSchemes.hasIntegers();
-  // Only a CPU is faster for rounding its activations.
-  auto target =
-      LLMDialect::TargetAttrHelper(&getContext()).getAttr(getOperation());
-  bool hasGPU = target && target.getGpu();
-  precision = hasIntegers && !hasGPU ? Activations::Int8 : Activations::F32;
-  // Tensor cores take f16, whose precision is far beyond that of the weights.
-  roundsToF16 = activations.empty()
-                    ? hasGPU && target.getGpu().getApi() == "cuda" &&
-                          !weightScheme.getElementType().isF32()
-                    : activations == "f16";
-  if (roundsToF16) {
-    precision = Activations::F32;
-  } else if (!activations.empty()) {
-    std::optional<Activations> named = symbolizeActivations(activations);
-    if (!named)
-      return emitError(loc) << "unknown activations '" << activations
-                            << "'; expected f32, f16 or int8";
-    if (*named == Activations::Int8 && !hasIntegers)
-      return emitError(loc) << "int8 activations need an integer scheme, but '"
-                            << schemeName << "' keeps weights as floats";
-    precision = *named;
-  }
+  if (failed(chooseActivations()))
+    return failure();
 
   Builder builder(&getContext());
   cacheType = llvm::StringSwitch<Type>(kvDtype)
@@ -175,15 +192,14 @@ void QuantizeWeights::updateModel(func::FuncOp function) {
   std::string mixture(schemeName);
   for (const std::string &rule : layers)
     mixture += "," + rule;
-  helper.setAttr(
-      function,
-      ModelAttr::get(&getContext(), model.getArchitecture(),
-                     model.getCheckpoint(), model.getVocabSize(),
-                     model.getMaxSeqLen(), model.getPageSize(),
-                     model.getEndTokens(), builder.getStringAttr(mixture),
-                     builder.getStringAttr(
-                         roundsToF16 ? "f16" : stringifyActivations(precision)),
-                     model.getRecurrent(), model.getShortContext()));
+  helper.setAttr(function,
+                 ModelAttr::get(&getContext(), model.getArchitecture(),
+                                model.getCheckpoint(), model.getVocabSize(),
+                                model.getMaxSeqLen(), model.getPageSize(),
+                                model.getEndTokens(),
+                                builder.getStringAttr(mixture),
+                                builder.getStringAttr(activationsName),
+                                model.getRecurrent(), model.getShortContext()));
 }
 
 void QuantizeWeights::rewriteContraction(Operation *op) {
@@ -244,9 +260,9 @@ void QuantizeWeights::runOnOperation() {
     return signalPassFailure();
   IRRewriter rewriter(&getContext());
   module.walk([&](Operation *op) {
-    if (roundsToF16 && isa<QuantizedMatmulOp, AttentionOp>(op))
+    if (productType && isa<QuantizedMatmulOp, AttentionOp>(op))
       LLMDialect::ProductTypeAttrHelper(&getContext())
-          .setAttr(op, TypeAttr::get(rewriter.getF16Type()));
+          .setAttr(op, TypeAttr::get(productType));
   });
   for (auto function : module.getOps<func::FuncOp>())
     (void)runRegionDCE(rewriter, function->getRegions());

@@ -6,9 +6,14 @@
 // RUN: not llm-opt %s --llm-quantize-weights=scheme=q5 2>&1 | FileCheck %s --check-prefix=SCHEME
 // SCHEME: unknown quantization scheme 'q5'; the schemes are {{.*}}q8_0
 // RUN: not llm-opt %s --llm-quantize-weights=activations=int4 2>&1 | FileCheck %s --check-prefix=ACTIVATIONS
-// ACTIVATIONS: unknown activations 'int4'; expected f32, f16 or int8
+// ACTIVATIONS: unknown activations 'int4'; expected f32, f16, fp8 or int8
 // RUN: not llm-opt %s --llm-quantize-weights='scheme=q0f16 activations=int8' 2>&1 | FileCheck %s --check-prefix=MIX
 // MIX: int8 activations need an integer scheme, but 'q0f16' keeps weights as floats
+// RUN: not llm-opt %s --llm-quantize-weights=activations=fp8 2>&1 | FileCheck %s --check-prefix=NOT-FP8
+// NOT-FP8: fp8 activations need a scheme of 8-bit floats, and not 'q4'
+// RUN: llm-opt %s --llm-detect-target=device=cuda:sm_80 --llm-quantize-weights | FileCheck %s --check-prefix=CUDA -DTYPE=f16
+// RUN: llm-opt %s --llm-quantize-weights='scheme=e4m3_e4m3_f16 activations=fp8' | FileCheck %s --check-prefix=CUDA -DTYPE=f8E4M3FN
+// CUDA: llm.quantized_matmul %{{[a-z0-9]+}}, %{{[a-z0-9]+}} {llm.product_type = [[TYPE]]}
 // RUN: not llm-opt %s --llm-quantize-weights=kv-dtype=int8 2>&1 | FileCheck %s --check-prefix=KV
 // KV: kv-dtype 'int8' is not supported; expected f16 or f32
 // RUN: not llm-opt %s --llm-quantize-weights --llm-quantize-weights=scheme=q8_0 2>&1 | FileCheck %s --check-prefix=TWICE

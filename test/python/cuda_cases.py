@@ -16,9 +16,10 @@ import test_ops_fp8 as fp8
 import test_ops_layers as layers
 import test_ops_quantized as quantized
 import test_ops_recurrence as recurrence
+import test_ops_schemes as schemes
 import test_ops_shapes as shapes
 from expected import F32_SUMS, Expected, Rows, Trial, close
-from op_suite import LIST, Cache, function, normal, product_attributes, tensor
+from op_suite import LIST, Cache, function, normal, product_attributes, product_attributes, tensor
 
 TOKENS = (1, 2, 16, 17, 100, 300)
 E4M3, E5M2 = oracles.FP8_SCHEMES
@@ -134,6 +135,32 @@ F16_PRODUCTS = {
 }
 
 
+@dataclass
+class GivenProducts:
+    """A scheme with offsets or subgroups, as GGUF, GPTQ and AWQ have them."""
+
+    given: schemes.Given
+    products: str = "f32"
+
+    @property
+    def source(self):
+        attribute = "".join(product_attributes(self.products))
+        return self.given.source.replace("%x, %q :", f"%x, %q {{{attribute}}} :")
+
+    def trials(self, rng):
+        parts, weight, sizes = self.given.draw(rng)
+        for tokens in (1, 13, 50):
+            x, ids = normal(rng, (tokens, self.given.columns)), np.zeros(1, np.int32)
+            products = [
+                close(inputs.astype(np.float64) @ weight.T, "f32", np.abs(inputs) @ sizes.T)
+                for inputs in (x, self.given.round(x))
+            ]
+            yield Trial([x, ids, *parts], [close(weight[ids]), *products])
+
+
+F16_PRODUCTS[GivenProducts] = F16_PRODUCTS[quantized.Matmul]
+
+
 def _sample(module, *names):
     return {name: module.SUITE.cases[name] for name in names}
 
@@ -149,6 +176,12 @@ def _paged(heads, kv_heads, size, **options):
         [(0, 300)],
     )
     return attention.Paged(heads, Cache(kv_heads, size, "f16", 32), spans=spans, **options)
+
+
+def _shaped(heads, kv_heads, size, page_size, **options):
+    """Split decode, and a tile of several sequences whose keys go round the ring of stages."""
+    spans = ([(300, 301), (0, 1)], [(520, 535), (0, 3), (40, 42)])
+    return attention.Paged(heads, Cache(kv_heads, size, "f16", page_size), spans=spans, **options)
 
 
 def _matmul(scheme, rows, columns, tokens=TOKENS):
@@ -168,6 +201,15 @@ OPS = {
     "odd-narrow": quantized.Matmul("q4_0", "f32", 17, 33, "bf16", "f16"),
     "odd-int8": quantized.Matmul("q8_0", "int8", 17, 33),
     **{f"fused-{name}": Layer(name) for name in ("two_consumers", "elementwise_before")},
+    **{name: GivenProducts(case) for name, case in schemes.SUITE.cases.items()},
+    "head16": _shaped(1, 1, 16, 8, scale=-0.3),
+    "head64": _shaped(9, 1, 64, 256, window=200),
+    "head80": _shaped(2, 2, 80, 16),
+    "head128": _shaped(4, 1, 128, 32),
+    "head256": _shaped(2, 1, 256, 32),
+    "group20": _shaped(20, 1, 32, 64),
+    "full-tiles": _matmul("q4_0", 1100, 128, (1700,)),
+    "deep-rings": _matmul("q4_0", 16, 14464, (1, 9, 49)),
     "ranges": Ranges("q4_0", "f32", 20, 64),
     **{f"fp8-{name}": Float8Products(name, "f32", 47, 300, tokens=(70,)) for name in (E4M3, E5M2)},
     "large-fp8": Float8Products(E4M3, "f32", 2064, 640, tokens=(100, 1100)),

@@ -8,8 +8,7 @@
 #ifndef LLMDIALECT_TRANSFORMS_KERNELS_H
 #define LLMDIALECT_TRANSFORMS_KERNELS_H
 
-#include "mlir/IR/BuiltinTypes.h"
-#include "mlir/IR/Operation.h"
+#include "LLMDialect/IR/LLMDialect.h"
 
 namespace mlir::llm {
 
@@ -28,6 +27,9 @@ Value getUpdatedOperand(Value result);
 
 /// The number of elements in a row of the tensor `value`.
 int64_t getRowSize(Value value);
+
+/// The GPU that runs the kernels, or null if there is none or no target yet.
+GPUAttr findGPU(Operation *module);
 
 } // namespace mlir::llm
 

@@ -35,8 +35,8 @@ def QuantizeWeightsPass : Pass<"llm-quantize-weights", "::mlir::ModuleOp"> {
                "PATTERN=SCHEME for weights whose names match, where the scheme "
                "none keeps floats. The first match counts">,
     Option<"activations", "activations", "std::string", [{""}],
-           "f32, f16 or int8; by default int8 for integer schemes on a CPU, "
-           "and f16 on CUDA unless the scheme is q0f32">,
+           "f32, f16, fp8 or int8; by default int8 for integer schemes on a "
+           "CPU, and f16 on CUDA unless the scheme is q0f32">,
     Option<"kvDtype", "kv-dtype", "std::string", [{""}],
            "f16 or f32. By default an imported model's cache is f16, or f32 "
            "with q0f32, and any other cache keeps its type">

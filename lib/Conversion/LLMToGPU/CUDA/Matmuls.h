@@ -42,7 +42,6 @@ public:
   /// Whether tiles multiply 8-bit floats.
   bool usesFloat8;
 
-private:
   SmallVector<Branch> branches;
 };
 

@@ -84,6 +84,8 @@ private:
   /// For a single token, what its warp's sums are multiplied by, and the warp's
   /// part of its squares.
   Expr inverseScale, squares;
+  /// If a thread has only one result, its residual is loaded ahead of the sums.
+  std::optional<Epilogue> early;
 };
 } // namespace
 
@@ -249,6 +251,14 @@ void StreamedProgram::build() {
   if (trigger == 0 && !tune("PREWAIT", 1))
     startNext(p, chip);
 
+  if (!packed && matmuls.branches.size() == 1 &&
+      shape.panels * kRows <= shape.warps * kWarp) {
+    Matmuls::Branch &branch = matmuls.branches[0];
+    Expr output = share.firstPanel * kRows + lanes.thread;
+    early.emplace(p, matmuls.host, branch, firstToken,
+                  minimum(output, branch.getOutputs() - 1), kScalar);
+  }
+
   // Packed inputs come from the device's memory, so they load a turn ahead.
   size_t count = 4 * shape.streams * countProducts();
   Exprs state(count, p.splat(0, kScalar));
@@ -314,7 +324,9 @@ void StreamedProgram::finish(ArrayRef<Expr> sums) {
       Expr token = firstToken + item / rows;
       Expr output = share.firstPanel * kRows + item % rows;
       p.branch(output < branch.getOutputs(), [&] {
-        Epilogue epilogue(p, matmuls.host, branch, token, output, kScalar);
+        Epilogue epilogue =
+            early ? *early
+                  : Epilogue(p, matmuls.host, branch, token, output, kScalar);
         Expr factor =
             packed
                 ? packed->getFactor(p, token).load()
