@@ -7,16 +7,10 @@
 #include "Tensor.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 
 namespace llm::runtime {
 namespace {
-
-/// An address is this tag, an allocation's index and an offset. The top bit
-/// alone would not do, as Android tags the host's pointers in their top byte.
-constexpr uint64_t addressTag = uint64_t{0x8080} << 48;
-constexpr int offsetBits = 38, indexBits = 17;
 
 const Kernel &chooseKernel(const std::vector<Kernel> &alternatives,
                            const Adapter &adapter, bool allowMatrices) {
@@ -129,25 +123,13 @@ std::shared_ptr<char> Device::allocate(int64_t bytes,
           }};
 }
 
-bool Device::isAddress(const void *address) {
-  return (std::bit_cast<uint64_t>(address) ^ addressTag) >>
-             (offsetBits + indexBits) ==
-         0;
-}
-
-DeviceSpan Device::resolve(const void *address, int64_t bytes) const {
+void Device::refuseRange(const void *address, int64_t bytes) {
   if (!isAddress(address))
     fail(LLM_INVALID_ARGUMENT,
          "the bundle's code was given the host's memory where it needs the "
          "device's; on a device, a model's function runs only in a session");
-  uint64_t bits = std::bit_cast<uint64_t>(address) ^ addressTag;
-  size_t index = bits >> offsetBits;
-  auto offset = static_cast<int64_t>(bits - (index << offsetBits));
-  if (index >= slotCount || bytes <= 0 ||
-      bytes > allocations[index].bytes - offset)
-    fail(LLM_BAD_BUNDLE, "the bundle's code uses ", bytes,
-         " bytes that lie outside the device's memory");
-  return {allocations[index].buffer.get(), offset, bytes};
+  fail(LLM_BAD_BUNDLE, "the bundle's code uses ", bytes,
+       " bytes that lie outside the device's memory");
 }
 
 } // namespace llm::runtime

@@ -7,6 +7,7 @@
 #include "llm/runtime.h"
 
 #include <atomic>
+#include <bit>
 #include <mutex>
 
 namespace llm::runtime {
@@ -28,7 +29,9 @@ public:
   Device(const DeviceCode &code, LlmBundleOptions options,
          const std::string &bundle);
 
-  static bool isAddress(const void *address);
+  static bool isAddress(const void *address) {
+    return getSlot(address) >> indexBits == 0;
+  }
 
   const Adapter &getAdapter() const { return *adapter; }
   const DeviceCode &getCode() const { return code; }
@@ -45,14 +48,31 @@ public:
   /// Free the result only while no queued work uses it.
   std::shared_ptr<char> allocate(int64_t bytes, std::string_view purpose);
   /// Fails unless the bytes lie in one allocation.
-  DeviceSpan resolve(const void *address, int64_t bytes) const;
+  DeviceSpan resolve(const void *address, int64_t bytes) const {
+    size_t slot = getSlot(address);
+    int64_t offset =
+        std::bit_cast<int64_t>(address) & ((int64_t{1} << offsetBits) - 1);
+    if (slot >= slotCount || bytes <= 0 ||
+        bytes > allocations[slot].bytes - offset)
+      refuseRange(address, bytes);
+    return {allocations[slot].buffer.get(), offset, bytes};
+  }
 
 private:
+  /// An address is this tag, an allocation's index and an offset. The top bit
+  /// alone would not do, as Android tags the host's pointers in their top byte.
+  static constexpr uint64_t addressTag = uint64_t{0x8080} << 48;
+  static constexpr int offsetBits = 38, indexBits = 17;
+
   struct Allocation {
     std::unique_ptr<DeviceBuffer> buffer;
     int64_t bytes = 0;
   };
 
+  static size_t getSlot(const void *address) {
+    return (std::bit_cast<uint64_t>(address) ^ addressTag) >> offsetBits;
+  }
+  [[noreturn]] static void refuseRange(const void *address, int64_t bytes);
   [[noreturn]] void refuse(int64_t bytes, std::string_view purpose,
                            std::string_view reason) const;
 

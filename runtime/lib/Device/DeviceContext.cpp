@@ -127,11 +127,7 @@ void DeviceContext::fitBinding(const Kernel &kernel, size_t begin, size_t end) {
   if (!isTogether || high - low > adapter.offers.bufferBytes)
     gather(kernel, begin, end);
 
-  for (DeviceSpan &span : members) {
-    if (isEmpty(span))
-      span = *anchor;
-    span.bytes = alignTo(span.bytes, granule);
-  }
+  std::ranges::replace_if(members, isEmpty, DeviceSpan(*anchor));
 }
 
 DeviceContext::Use &DeviceContext::getUse(int64_t program) {
@@ -153,27 +149,34 @@ void DeviceContext::launch(int64_t index, int64_t groups,
     fail(LLM_EXECUTION_FAILED, kernel.file, ": cannot launch ", groups,
          " workgroups");
 
-  spans.clear();
-  for (auto [address, bytes] : std::span(buffers, kernel.buffers.size())) {
-    spans.push_back(bytes ? device.resolve(address, bytes) : DeviceSpan{});
+  spans.resize(kernel.buffers.size());
+  // This is most of the host's time in a step, so the usual case is kept short.
+  bool fits = kernel.getBindingCount() == std::ssize(spans);
+  for (size_t position = 0; position < spans.size(); ++position) {
+    auto [address, bytes] = buffers[position];
+    DeviceSpan span = bytes ? device.resolve(address, bytes) : DeviceSpan{};
     if (bytes > bufferLimit)
       fail(LLM_EXECUTION_FAILED, kernel.file, ": a tensor of ", bytes,
            " bytes is over the limit of ", bufferLimit, " for the device '",
            device.getCode().name,
            "'; use fewer tokens, or compile for a device with larger buffers");
-    if (spans.back().offset % granule != 0)
+    if (span.offset % granule != 0)
       fail(LLM_BAD_BUNDLE, kernel.file, ": a buffer does not start at a ",
            "multiple of ", granule, " bytes");
+    spans[position] = span;
+    fits &= bytes != 0 && bytes <= bufferLimit - 2 * Device::alignment;
   }
 
   gathered.clear();
   scratch.clear();
-  for (size_t begin = 0, end = 1; begin < spans.size(); ++end)
+  for (size_t begin = 0, end = 1; !fits && begin < spans.size(); ++end)
     if (end == spans.size() ||
         kernel.buffers[end].binding != kernel.buffers[begin].binding) {
       fitBinding(kernel, begin, end);
       begin = end;
     }
+  for (DeviceSpan &span : spans)
+    span.bytes = alignTo(span.bytes, granule);
 
   std::span values(scalars, kernel.scalars);
   queue->launch(*program.compiled, groups, spans, values);
