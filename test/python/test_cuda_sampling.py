@@ -132,7 +132,7 @@ def test_batch(bundles):
     """Rows draw in order, across sequences and chunks."""
     script = "create\ncreate\nsample 0 5 0 0 0 0 0 1 2 0 0\nsample 1 1 0 0 1 0"
     on_cpu, on_gpu = (
-        harness.tool("llm-session-script", b.folder, 64, 4, 0, 1, stdin=script, env=b.env).stdout
+        harness.tool("llm-session-script", b.folder, 96, 4, 0, 1, stdin=script, env=b.env).stdout
         for b in bundles
     )
     assert [len(json.loads(line)) for line in on_gpu.splitlines()[2:]] == [7, 2]
