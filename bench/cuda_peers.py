@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -22,12 +23,14 @@ def time_graph(copies: list[Work], rounds: int) -> float:
     with torch.cuda.graph(graph):
         # While they all live, no two outputs share memory.
         outputs = [work() for work in copies]
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(rounds + 1)]
+    create_event: Callable[..., Any] = torch.cuda.Event
+    events = [create_event(enable_timing=True) for _ in range(rounds + 1)]
     for event in events:
         graph.replay()
         event.record()
     torch.cuda.synchronize()
-    return statistics.median(a.elapsed_time(b) for a, b in pairwise(events)) / 1e3 / len(outputs)
+    milliseconds: float = statistics.median(a.elapsed_time(b) for a, b in pairwise(events))
+    return milliseconds / 1e3 / len(outputs)
 
 
 def random(*shape: int, dtype: torch.dtype = torch.float16) -> torch.Tensor:

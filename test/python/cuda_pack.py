@@ -22,6 +22,7 @@ import numpy as np
 import cuda_cases
 import cuda_runner
 import harness
+import table_model
 
 HERE = Path(__file__).resolve().parent
 LIMIT = 50_000_000
@@ -35,6 +36,7 @@ VARIANTS = {
     "cpu": ("cpu", "f32"),
 }
 DEFAULT_VARIANTS = ["sm_80-f32", "sm_80-f16", "sm_90a-f32", "sm_90a-f16"]
+SAMPLER = "sampler"
 TABLE_BUNDLES = ["matmul", "attention", "q4", "fp8"]
 # What the expected values come from.
 OP_SOURCES = [
@@ -173,6 +175,21 @@ class Packer:
         key = digest(source, device, passes, with_cubins, self.optimizer, self.translator)
         return self.store.remember(key, lower)
 
+    def plan_sampler(self, device):
+        """The device must choose the tokens that the runtime does on the CPU."""
+        key = digest(digest_files([HERE / "table_model.py"]))
+        source = table_model.save(self.store.make(key, Path.mkdir))
+
+        def generate():
+            with tempfile.TemporaryDirectory() as scratch:
+                bundle = harness.compile_mlir(source, Path(scratch, "bundle"))
+                for settings in ["", *table_model.SETTINGS[-2:]]:
+                    flags = table_model.generating(*settings.split(), "--seed", 1)
+                    yield flags, bundle.run(*flags).stdout
+
+        job = {"generations": self.store.remember(key, lambda: list(generate()))}
+        return job, (source, device, [])
+
     def plan(self, stage, name, variant):
         """A job without its bundle, and what to compile; or nothing if there is no such job."""
         device, products = VARIANTS[variant]
@@ -183,6 +200,8 @@ class Packer:
             job = {"calls": self.op_calls(name), "precision": found[1]}
             source = f"{getattr(found[0], 'prelude', '')}func.func @f{found[0].source}"
             return job, (source, device, [])
+        if name == SAMPLER:
+            return self.plan_sampler(device) if products == "f32" else None
         model, folder = cuda_cases.MODELS[name], self.model_folder(name)
         options, precision = model.options(products)
         job = {"runs": json.loads((folder / "runs.json").read_text()), "precision": precision}
@@ -192,7 +211,7 @@ class Packer:
     def jobs(self, stages, variants, only="", all_cubins=False):
         """A job that does not compile has an `error` in place of its `bundle`. Unless
         `all_cubins`, most bundles leave their PTX to the GPU's driver, which saves time here."""
-        cases = {"ops": cuda_cases.OPS, "models": cuda_cases.MODELS}
+        cases = {"ops": cuda_cases.OPS, "models": [*cuda_cases.MODELS, SAMPLER]}
         planned = []
         for stage, names in cases.items():
             for name, variant in ((name, variant) for name in names for variant in variants):

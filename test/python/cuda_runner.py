@@ -24,8 +24,9 @@ STAGES = ["ops", "models", "sanitizer", "table"]
 MOST_FAILURES_SHOWN = 40
 
 
-def execute(command, seconds, capture=True):
-    """Runs `command` for at most `seconds`. Gives what went wrong, or nothing."""
+def execute(command, seconds, capture=True, printed=None):
+    """Runs `command` for at most `seconds`. Gives what went wrong, or nothing. `printed` is what it
+    must print."""
     if seconds <= 0:
         return "not run, as the time for the pack is up"
     try:
@@ -47,7 +48,8 @@ def execute(command, seconds, capture=True):
         process.communicate()
         return f"timed out after {seconds:.3g} s"
     if process.returncode == 0:
-        return None
+        is_right = printed in (None, output)
+        return None if is_right else f"printed {output!r} instead of {printed!r}"
     return f"exit {process.returncode}: {' | '.join(output.strip().splitlines()[:6])}"
 
 
@@ -88,7 +90,7 @@ class Runner:
         for i, run in enumerate(job.get("runs", [])):
             commands.append([*run["flags"], "--logits", scratch / f"logits{i}.npy"])
             outputs.append((" ".join(run["flags"][2:]), commands[-1][-1], run["outputs"][0]))
-        return commands or [calls], outputs
+        return [calls] if calls else commands, outputs
 
     def run(self, job):
         """Gives the job's errors."""
@@ -102,6 +104,8 @@ class Runner:
             commands, outputs = self.prepare(job, Path(name))
             start = [*self.command, bundle, "--threads", 1]
             errors = [execute([*start, *flags], end - time.monotonic()) for flags in commands]
+            for flags, printed in job.get("generations", []):
+                errors.append(execute([*start, *flags], end - time.monotonic(), printed=printed))
             errors = list(dict.fromkeys(filter(None, errors)))
             crashed = bool(errors)
             for title, file, output in outputs:

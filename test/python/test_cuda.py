@@ -20,6 +20,7 @@ MODELS = [
     ("llama-e4m3_e4m3_f16", "sm_89-f32"),
     ("llama-q4_0", "sm_80-f16"),
     ("gpt2-q4_0", "sm_90a-f16"),
+    ("sampler", "sm_80-f32"),
 ]
 
 

@@ -105,7 +105,7 @@ const std::vector<Damage> damages = {
     {manifest, "model.so", "../model.so", "must name a file in the bundle"},
     {manifest, "model.so", "other.so", "other.so: cannot open"},
     {manifest, "\"triple\": \"", "\"triple\": \"mips-", "is for mips-"},
-    {manifest, "\"cpu\"}", "\"cuda\"}", "for the device 'cuda'"},
+    {manifest, "\"cpu\"}", "\"tpu\"}", "for the device 'tpu'"},
     {manifest, "l\": \"grab", "l\": \"gone", "the symbol 'gone' is missing"},
     {manifest, "mockCode", "oldCode", "is of another compilation"},
     {manifest, "n\": \"forward", "n\": \"gone", "missing function \"gone\""},

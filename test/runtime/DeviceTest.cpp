@@ -101,7 +101,7 @@ TEST_F(DeviceTest, TemporariesShareABindingWithoutCopies) {
   LlmRange sum = put({0, 0, 0, 9});
   add(put({1, 2, 3}), put({10, 20, 30}), sum);
   EXPECT_EQ(get(sum), (Values{11, 22, 33, 9}));
-  EXPECT_TRUE(reports(R"("submissions":1,"gathers":0)"));
+  EXPECT_TRUE(reports(R"("submissions":1,"replays":0,"gathers":0)"));
 }
 
 TEST_F(DeviceTest, GathersBuffersThatLieApartAndCopiesBackOnlyTheirBytes) {
