@@ -27,7 +27,7 @@ Owner<T> create(Create function, void (*destroy)(T *), Arguments... arguments) {
   T *object = nullptr;
   LlmStatus status = LLM_OK;
   {
-    nb::gil_scoped_release release;
+    WithoutGIL release;
     status = function(arguments..., &object);
   }
   check(status);

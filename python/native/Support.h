@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <string>
+#include <unistd.h>
 #include <utility>
 #include <vector>
 
@@ -33,6 +34,39 @@ inline nb::str decode(std::string_view text) {
   throw nb::python_error();
 }
 
+/// Releases the GIL for as long as it lives.
+class WithoutGIL {
+public:
+  WithoutGIL() : state(PyEval_SaveThread()) {}
+  WithoutGIL(const WithoutGIL &) = delete;
+  ~WithoutGIL() { acquire(); }
+
+  template <typename Action>
+  void withGIL(Action action) {
+    acquire();
+    action();
+    state = PyEval_SaveThread();
+  }
+
+private:
+  /// An exiting Python before 3.14 unwinds a daemon thread that asks for the
+  /// GIL, which would abort the process here. The thread waits for the end
+  /// instead, as later versions make it do.
+  [[gnu::noinline]] void acquire() const {
+    struct Trap {
+      ~Trap() {
+        while (isUnwinding)
+          pause();
+      }
+      bool isUnwinding = true;
+    } trap;
+    PyEval_RestoreThread(state);
+    trap.isUnwinding = false;
+  }
+
+  PyThreadState *state;
+};
+
 /// Lets long native work on one object run beside other Python threads, and
 /// lets Ctrl-C end it. Python's locks make other threads wait their turn.
 class Worker {
@@ -41,11 +75,12 @@ public:
   template <typename Work>
   void run(Work work) {
     checkIdle();
-    isBusy = true;
     lastPoll = Clock::now();
     std::exception_ptr error;
     try {
-      nb::gil_scoped_release release;
+      isBusy = true;
+      WithoutGIL release;
+      released = &release;
       work();
     } catch (...) {
       error = std::current_exception();
@@ -68,9 +103,10 @@ public:
     auto &self = *static_cast<Worker *>(user);
     if (self.interruption || Clock::now() - self.lastPoll < pollInterval)
       return static_cast<bool>(self.interruption);
-    nb::gil_scoped_acquire acquire;
-    if (PyErr_CheckSignals() != 0)
-      self.interruption = std::make_exception_ptr(nb::python_error());
+    self.released->withGIL([&] {
+      if (PyErr_CheckSignals() != 0)
+        self.interruption = std::make_exception_ptr(nb::python_error());
+    });
     self.lastPoll = Clock::now();
     return static_cast<bool>(self.interruption);
   }
@@ -81,6 +117,7 @@ private:
   static constexpr std::chrono::milliseconds pollInterval{100};
 
   bool isBusy = false;
+  WithoutGIL *released = nullptr;
   Clock::time_point lastPoll;
   std::exception_ptr interruption;
 };
