@@ -45,6 +45,11 @@ class Bundle:
                 f"and this release reads up to version {FORMAT_VERSIONS[-1]}"
             )
 
+    def __iter__(self) -> Iterator[str]:
+        """The names of the functions."""
+        with self._reading():
+            return iter([entry["name"] for entry in self.manifest["functions"]])
+
     def __getitem__(self, name: str) -> "Function":
         """The function of that name. All of a bundle's share its threads, and take turns."""
         if function := self._functions.get(name):

@@ -153,6 +153,7 @@ def test_bad_inputs(inputs, message, bundle):
 
 
 def test_unknown_function(bundle):
+    assert ("add" in bundle, "sub" in bundle) == (True, False)
     with pytest.raises(llm.Error, match=r"no function 'sub'.*add"):
         bundle["sub"]
 
@@ -180,6 +181,23 @@ def test_a_signal_handler_cannot_enter_a_running_bundle(bundle):
     with pytest.raises(llm.Error, match="in use"):
         repeat(SQUARE, 50_000_000)
     signal.signal(signal.SIGALRM, previous)
+
+
+def test_python_exits_while_a_daemon_thread_is_in_a_call(bundle):
+    script = """
+import sys, threading, time, numpy as np, llm_dialect as llm
+repeat = llm.Bundle(sys.argv[1])["repeat"]
+threading.Thread(target=repeat, args=[np.ones((64, 64), "f"), 1 << 40], daemon=True).start()
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+
+time.sleep(0.1)
+slow = SlowExit()
+"""
+    result = harness.run([sys.executable, "-c", script, bundle.folder], env=harness.LLMC_ENV)
+    assert result.stderr == ""
 
 
 def test_a_folder_is_compiled_again_while_in_use(tmp_path):
