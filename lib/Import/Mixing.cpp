@@ -25,17 +25,12 @@ Value ModelBuilder::splitHeads(Value matrix, int64_t size) {
 
 SmallVector<Value> ModelBuilder::dealHeads(Value matrix, int64_t size,
                                            int64_t parts) {
-  RankedTensorType type =
-      getRowsType({getColumns(matrix) / size / parts, size});
+  int64_t heads = getColumns(matrix) / size / parts;
   return llvm::map_to_vector(llvm::seq(parts), [&](int64_t part) {
-    return generate(type, {}, [&](ImplicitLocOpBuilder &b, ArrayRef<Expr>) {
-      Expr head = loader.getStorage().isGGUF
-                      ? getIndex(b, 1) + part * type.getDimSize(1)
-                      : getIndex(b, 1) * parts + part;
-      Expr start = head * size;
-      Value column = start + getIndex(b, 2);
-      return Expr(b, tensor::ExtractOp::create(
-                         b, matrix, ValueRange{getIndex(b, 0), column}));
+    return takeColumns(matrix, {heads, size}, [&](ArrayRef<Expr> i) {
+      Expr head = loader.getStorage().isGGUF ? i[0] + part * heads
+                                             : i[0] * parts + part;
+      return head * size + i[1];
     });
   });
 }

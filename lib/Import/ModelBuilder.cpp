@@ -212,11 +212,19 @@ ModelBuilder::linears(Value input, const std::string &prefix,
   StoredMatrix whole =
       loader.loadMatrix(name, total, getColumns(input), Role::Projection);
   Value bias = hasBias ? weight(name + ".bias", total) : Value();
+  // A block of scales may span two parts, and then the product is cut instead.
+  Value product;
+  if (whole.block[0] > 1 && whole.block[0] < total)
+    product = matmul(input, loader.assemble(whole), /*transposed=*/true);
   int64_t first = 0;
   for (int64_t outputs : llvm::make_second_range(parts)) {
     Value result =
-        matmul(input, loader.assemble(loader.sliceRows(whole, first, outputs)),
-               /*transposed=*/true);
+        product
+            ? takeColumns(product, outputs,
+                          [&](ArrayRef<Expr> i) { return i[0] + first; })
+            : matmul(input,
+                     loader.assemble(loader.sliceRows(whole, first, outputs)),
+                     /*transposed=*/true);
     results.push_back(bias ? add(result, loader.slice(bias, 0, first, outputs))
                            : result);
     first += outputs;
@@ -272,6 +280,19 @@ Value ModelBuilder::generate(
   return linalg::GenericOp::create(builder, type, inputs, empty(type), maps,
                                    iterators, body)
       .getResult(0);
+}
+
+Value ModelBuilder::takeColumns(Value matrix, ArrayRef<int64_t> sizes,
+                                function_ref<Expr(ArrayRef<Expr>)> getColumn) {
+  auto take = [&](ImplicitLocOpBuilder &b, ArrayRef<Expr>) {
+    SmallVector<Expr> indices;
+    for (size_t axis = 0; axis <= sizes.size(); ++axis)
+      indices.emplace_back(b, linalg::IndexOp::create(b, axis));
+    Value column = getColumn(ArrayRef(indices).drop_front());
+    return Expr(b, tensor::ExtractOp::create(b, matrix,
+                                             ValueRange{indices[0], column}));
+  };
+  return generate(getRowsType(sizes), {}, take);
 }
 
 Value ModelBuilder::map(ValueRange inputs,

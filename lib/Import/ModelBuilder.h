@@ -125,6 +125,10 @@ private:
   Value
   generate(RankedTensorType type, ValueRange inputs,
            function_ref<Expr(ImplicitLocOpBuilder &, ArrayRef<Expr>)> formula);
+  /// An activation with rows of these `sizes`. `getColumn` maps a place in such
+  /// a row to the column of `matrix` that it takes.
+  Value takeColumns(Value matrix, ArrayRef<int64_t> sizes,
+                    function_ref<Expr(ArrayRef<Expr>)> getColumn);
   Value weight(const std::string &name, ArrayRef<int64_t> sizes) {
     return loader.loadTensor(name, sizes);
   }

@@ -28,6 +28,9 @@ static bool isQuantizableTable(Value table) {
 
 /// Whether `op` computes a model's logits.
 static bool returnsLogits(Operation *op) {
+  // A soft cap may come between the product and the logits.
+  if (op->hasOneUse() && isa<linalg::GenericOp>(*op->user_begin()))
+    op = *op->user_begin();
   return llvm::any_of(op->getUsers(), [](Operation *user) {
     return isa<func::ReturnOp>(user) &&
            user->getParentOp()->hasAttr(

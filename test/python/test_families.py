@@ -1,9 +1,12 @@
 """Each family gives transformers' logits, on each kind of device and from any spelling."""
 
 import functools
+import itertools
 import json
 import shutil
 
+import ml_dtypes
+import numpy as np
 import pytest
 import safetensors.torch
 import transformers
@@ -13,6 +16,7 @@ import harness
 from checkpoints import random_tokens
 from family_models import FAMILIES, GEMMA3, SHORT_CONTEXT, YARN, configure, longrope
 from oracles import relative_l2
+from quantized_checkpoints import save_fp8
 from test_sessions import PAGE, Script
 from tiny_models import EXACT, INT8, assert_matches
 
@@ -51,6 +55,14 @@ def test_quantized_on_a_gpu(name, device, family, compiled):
     assert_matches(compiled(name, device, "q4_0"), family(name), "q4_0", EXACT, count=67)
 
 
+@pytest.mark.parametrize("name", ["gemma3", "phi3", "pythia", "rwkv"])
+def test_on_cuda(name, family, compiled):
+    """The driver's test double is slow, so this goes only just past windows and short contexts."""
+    bundle = compiled(name, "cuda:sm_80")
+    count = 54 if name == "phi3" else PAGE + 2
+    assert_matches(bundle, family(name), "q0f32", EXACT, count=count, decode_from=count - 2)
+
+
 @pytest.mark.parametrize("name", ["gemma3", "rwkv"])
 def test_default_options(name, family, compile_model):
     assert_matches(compile_model(family(name), "q4_0"), family(name), "q4_0", INT8)
@@ -78,6 +90,16 @@ def test_recurrent_state_forks_and_goes_back(device, family, compiled):
     script.run(cache=10 * PAGE, chunk=24)
 
 
+def test_recurrent_state_survives_an_interrupted_step(family, compiled):
+    script = Script(family("rwkv"), compiled("rwkv"))
+    sequence = script.create()
+    script.append({sequence: PAGE + 3})
+    script.interrupt(20)  # Within the second layer.
+    script.append({sequence: 2}, error="interrupted")
+    script.append({sequence: 1})
+    script.run()
+
+
 def test_longrope_follows_each_sequence_across_the_short_context(family, compiled):
     script = Script(family("phi3"), compiled("phi3"))
     grows, stays = script.create(), script.create()
@@ -88,6 +110,37 @@ def test_longrope_follows_each_sequence_across_the_short_context(family, compile
     script.truncate(shrinks, PAGE + 1)
     script.append({shrinks: 2, grows: 2})
     script.run(chunk=24)
+
+
+def test_fused_projections_with_blocks_of_fp8_scales(family, compile_model, tmp_path):
+    """Blocks of 24 rows straddle the queries, keys and values."""
+    folder, twin = save_fp8(
+        family("phi3"),
+        tmp_path,
+        {"quant_method": "fp8", "weight_block_size": [24, 32]},
+        scale_shape=lambda _: [24, 32],
+        scale_type=np.float32,
+        dtype=ml_dtypes.float8_e4m3fn,
+        suffix="weight_scale_inv",
+    )
+    assert_matches(compile_model(folder, None, kv_dtype="f32"), twin, "q0f32", EXACT)
+
+
+def test_each_end_token_of_the_generation_config_stops(family, compiled, compile_model, tmp_path):
+    def generate(bundle, prompt):
+        output = bundle.run("--generate", "--tokens", prompt, "--max-tokens", 3).stdout
+        return list(map(int, output.split()))
+
+    answers = {prompt: generate(compiled("qwen3"), prompt) for prompt in (5, 6)}
+    ends = [answer[-1] for answer in answers.values()]
+    assert len(set(ends)) == 2
+    folder = rewrite(family("qwen3"), tmp_path / "model", {})
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
+    bundle = compile_model(folder, "q0f32")
+    for prompt, answer in answers.items():
+        assert generate(bundle, prompt) == list(
+            itertools.takewhile(lambda t: t not in ends, answer)
+        )
 
 
 ABSENT = object()

@@ -64,6 +64,9 @@ class Script:
         for sequence in counts:
             self._add(len(self.sequences[sequence]), "length", sequence)
 
+    def interrupt(self, chances):
+        self._add(chances, "interrupt", chances)
+
     def report(self):
         self._add(None, "report")
 

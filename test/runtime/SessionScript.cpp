@@ -78,6 +78,15 @@ LlmStatus execute(LlmContext *context, LlmSession *session, int64_t vocabSize,
   words >> command;
   if (command == "append" || command == "sample")
     return append(session, vocabSize, command == "sample", words, value);
+  if (command == "interrupt") {
+    // Ends the call that reaches the given number of chances to, and no other.
+    static thread_local int64_t chances;
+    words >> chances;
+    llmContextSetInterrupt(
+        context, [](void *) { return --chances == 0; }, nullptr);
+    value << chances;
+    return LLM_OK;
+  }
   if (command == "report") {
     const char *json = nullptr;
     require(llmContextGetDeviceReport(context, &json));
