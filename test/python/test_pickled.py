@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 import sys
+from unittest.mock import Mock
 
+import huggingface_hub
 import pytest
 import safetensors.torch
 import torch
@@ -73,6 +75,26 @@ def test_same_bundle_as_from_safetensors(original, folder, tensors, tmp_path):
     torch.save(tensors, folder / PICKLE)
     assert compile_weights(folder, tmp_path / "bundle") == expected
     assert (tmp_path / "bundle" / "generation_config.json").is_file()
+
+
+@pytest.mark.parametrize(
+    ("published", "fetched"),
+    [({PICKLE, "model.safetensors"}, "model.safetensors"), ({PICKLE}, PICKLE), (set(), None)],
+)
+def test_pickles_come_from_the_hub_only_as_a_last_resort(published, fetched, folder, monkeypatch):
+    def download(_, file, **options):
+        if file not in published:
+            raise huggingface_hub.errors.RemoteEntryNotFoundError(file, response=Mock(headers={}))
+        (folder / file).touch()
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **options: folder)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    if not fetched:
+        with pytest.raises(Error, match=f"no model.safetensors or {PICKLE} on the hub"):
+            locate("test/tiny")
+        return
+    locate("test/tiny")
+    assert {file for file in published if (folder / file).exists()} == {fetched}
 
 
 def test_code_is_not_run(folder, tmp_path):
