@@ -127,3 +127,33 @@ func.func private @f(!llm.kv_cache<0x4xf16, page_size = 4>)
 
 // expected-error @below {{the head size must be from 1 to 1024, but is 1025}}
 func.func private @f(!llm.kv_cache<1x1025xf16, page_size = 4>)
+
+// -----
+
+// expected-error @below {{offsets and subgroups need the rule given}}
+func.func private @f(!llm.quantized<4x4, element = i4, group = 32, scale = f16, offset = f16, rule = signed_peak>)
+
+// -----
+
+// expected-error @below {{offsets must be ui8 or of the scale type, and take the place of a zero point}}
+func.func private @f(!llm.quantized<4x4, element = i4, group = 32, scale = f16, zero_point = 8, offset = f16, rule = given>)
+
+// -----
+
+// expected-error @below {{the group a multiple of 4 subgroups}}
+func.func private @f(!llm.quantized<4x4, element = i4, group = 64, scale = f16, zero_point = 8, subgroup = 32, factor = ui6, rule = given>)
+
+// -----
+
+// expected-error @below {{subgroups need factors of ui2 to ui8 or si2 to si8}}
+func.func private @f(!llm.quantized<4x4, element = i4, group = 64, scale = f16, zero_point = 8, subgroup = 16, rule = given>)
+
+// -----
+
+// expected-error @below {{subgroups need codes of at most 7 bits}}
+func.func private @f(!llm.quantized<4x4, element = i8, group = 64, scale = f16, zero_point = 128, subgroup = 16, factor = si8, rule = given>)
+
+// -----
+
+// expected-error @below {{with subgroups, offsets must be floats with unsigned factors}}
+func.func private @f(!llm.quantized<4x4, element = i4, group = 64, scale = f16, offset = ui8, subgroup = 16, factor = ui4, rule = given>)

@@ -181,3 +181,35 @@ func.func @f(%codes: tensor<4x25xi32>, %scales: tensor<4x7xf16>) {
   %0 = llm.assemble %codes, %scales block = [1, 32] : tensor<4x25xi32>, tensor<4x7xf16> -> !llm.quantized<4x200, q4f16_1>
   return
 }
+
+// -----
+
+func.func @f(%w: tensor<4x256xf32>) {
+  // expected-error @below {{which only llm.assemble makes}}
+  %0 = llm.quantize %w : tensor<4x256xf32> -> !llm.quantized<4x256, q4_k>
+  return
+}
+
+// -----
+
+func.func @f(%c: tensor<4x256xi8>, %s: tensor<4x1xf16>) {
+  // expected-error @below {{needs 2 parts after the scales}}
+  %0 = llm.assemble %c, %s block = [1, 256] : tensor<4x256xi8>, tensor<4x1xf16> -> !llm.quantized<4x256, q4_k>
+  return
+}
+
+// -----
+
+func.func @f(%c: tensor<4x256xi8>, %s: tensor<4x1xf16>) {
+  // expected-error @below {{cannot take offsets of 'f16'}}
+  %0 = llm.assemble %c, %s, %s block = [1, 256] : tensor<4x256xi8>, tensor<4x1xf16>, tensor<4x1xf16> -> !llm.quantized<4x256, gptq>
+  return
+}
+
+// -----
+
+func.func @f(%c: tensor<4x256xi8>, %s: tensor<4x1xf16>) {
+  // expected-error @below {{factors}}
+  %0 = llm.assemble %c, %s, %c block = [1, 256] : tensor<4x256xi8>, tensor<4x1xf16>, tensor<4x256xi8> -> !llm.quantized<4x256, q6_k>
+  return
+}

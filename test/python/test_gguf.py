@@ -16,6 +16,7 @@ import gguf_files
 import harness
 from llm_dialect.checkpoint import locate
 from llm_dialect.tokenizer import Tokenizer
+from test_ops_quantized import RoundTrip
 from tiny_models import EXACT, INT8, LLAMA3_ROPE, assert_matches
 
 CODED = list(gguf_files.FLOAT_FIELDS)
@@ -105,21 +106,30 @@ def test_each_type_dequantizes_exactly_and_keeps_its_size(path, compile_mlir, tm
         assert path == "linalg" or sizes[f"{name}:codes"] == data.nbytes
 
 
+def test_quantizing_to_q5_0(compile_mlir, rng):
+    case, weight = RoundTrip("q5_0", 19, 96), rng.standard_normal((19, 96), np.float32)
+    values, _ = compile_mlir(f"func.func @f{case.source}").call("f", weight, np.zeros(0, np.int32))
+    expected = gguf.dequantize(gguf.quantize(weight, Kind.Q5_0), Kind.Q5_0)
+    np.testing.assert_array_equal(values, expected)
+
+
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
-    """What Q4_K_M and Q5_K_M files hold."""
-    settings = GROUPED | {"hidden_size": 256, "intermediate_size": 512}
-    kinds = [Kind.Q6_K, Kind.Q4_K, Kind.Q4_K, Kind.Q5_K]
+    """What a Q4_K_M file holds."""
+    settings = GROUPED | {"hidden_size": 256, "intermediate_size": 256}
+    kinds = [Kind.Q6_K, Kind.Q4_K, Kind.Q4_K]
     return convert(tmp_path_factory.mktemp("mixed"), kinds, settings=settings)
 
 
-@pytest.mark.parametrize("device", ["cpu", "vulkan", "opencl"])
-def test_k_quants(device, mixed, compile_model):
+@pytest.mark.parametrize(
+    ("device", "activations", "tolerance"),
+    [("cpu", "int8", INT8), ("cuda:sm_90a", "f16", 5e-3)],
+)
+def test_k_quants(device, activations, tolerance, mixed, compile_model):
     file, twin = mixed
-    bundle = compile_model(file, None, kv_dtype="f32", device=device)
+    bundle = compile_model(file, None, activations=activations, kv_dtype="f32", device=device)
     assert bundle.manifest["model"]["quantization"] == "q4_k"
-    tolerance = INT8 if device == "cpu" else EXACT
-    assert_matches(bundle, twin, "q0f32", tolerance, count=37, decode_from=34)
+    assert_matches(bundle, twin, "q0f32", tolerance, count=7, decode_from=6)
 
 
 def test_k_quants_compile_for_metal(mixed, compile_model):

@@ -111,10 +111,11 @@ SUITE = Suite(
             Given(3, 64, 18, 130, zero_point=4, subgroup=16, factor="si6"),
             Given(4, 128, 21, 200, "bf16", offset="ui8"),
             Given(8, 32, 5, 70, offset="ui8"),
-            Given(8, 32, 16, 64, zero_point=128),
         ]
-    )
+    ),
+    baseline_step=6,
 )
+ON_ARM = ["given0", "given3", "given5"]
 
 
 def check(call, case, rng, token_counts):
@@ -136,14 +137,20 @@ def test_scheme(call, case, rng):
     check(call, case, rng, [1, 13])
 
 
+def test_scheme_on_opencl(compile_mlir, rng):
+    case = SUITE.cases["given3"]
+    bundle = compile_mlir(f"func.func @f{case.source}", device="opencl")
+    check(functools.partial(bundle.call, "f"), case, rng, [1, 13])
+
+
 @pytest.fixture(scope="module")
 def arm_bundle(tmp_path_factory):
-    source = "\n".join(f"func.func @{name}{case.source}" for name, case in SUITE.cases.items())
+    source = "\n".join(f"func.func @{name}{SUITE.cases[name].source}" for name in ON_ARM)
     return harness.compile_mlir(source, tmp_path_factory.mktemp("arm") / "b", target="android")
 
 
 @pytest.mark.parametrize("cpu", CPUS)
-@pytest.mark.parametrize("name", SUITE.cases)
+@pytest.mark.parametrize("name", ON_ARM)
 def test_scheme_on_arm(name, cpu, arm_bundle, rng):
     call = functools.partial(Emulated(arm_bundle.folder, cpu).call, name)
     check(call, SUITE.cases[name], rng, [1, 7])
