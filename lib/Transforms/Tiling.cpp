@@ -95,7 +95,7 @@ LogicalResult Tiler::slicePlainAttention(AttentionOp attention) {
   }
   OpFoldResult zero = b.getIndexAttr(0);
   OpFoldResult firstHead = getAsOpFoldResult(wrap(offsets[1]) / group);
-  for (MutableOperandRange half :
+  for (const MutableOperandRange &half :
        {attention.getKeyMutable(), attention.getValueMutable()})
     slice(half[0], {zero, firstHead},
           {keys, b.getIndexAttr(llvm::divideCeilSigned(heads, group))});

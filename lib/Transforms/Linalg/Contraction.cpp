@@ -66,7 +66,8 @@ std::optional<Contraction> Contraction::match(Operation *op,
     contraction->initial = sum->initial;
     return contraction->assignLoops() ? contraction : std::nullopt;
   };
-  for (auto [input, other] : {std::pair(*lhs, *rhs), std::pair(*rhs, *lhs)}) {
+  for (const auto &[input, other] :
+       {std::pair(*lhs, *rhs), std::pair(*rhs, *lhs)}) {
     Element origin = trace(other, rounding);
     std::optional<Contraction> found;
     if (origin.isTensor() && (found = attempt(input, origin)) &&

@@ -65,7 +65,7 @@ private:
 } // namespace
 
 Element llm::removeNegations(Element element, bool &wanted) {
-  for (auto [operand, other] : getPairsOf<arith::XOrIOp>(element)) {
+  for (const auto &[operand, other] : getPairsOf<arith::XOrIOp>(element)) {
     if (getConstant(other) == 1.0) {
       wanted = !wanted;
       return removeNegations(operand, wanted);
@@ -211,8 +211,9 @@ void BandFinder::require(Element condition, bool wanted, int depth) {
   auto all = wanted ? getOperandsOf<arith::AndIOp>(condition)
                     : getOperandsOf<arith::OrIOp>(condition);
   // Of the opposite op, only one operand may matter.
-  for (auto [operand, other] : wanted ? getPairsOf<arith::OrIOp>(condition)
-                                      : getPairsOf<arith::AndIOp>(condition))
+  for (const auto &[operand, other] :
+       wanted ? getPairsOf<arith::OrIOp>(condition)
+              : getPairsOf<arith::AndIOp>(condition))
     if (getConstant(other) == static_cast<double>(!wanted))
       all = {operand};
   if (all.empty() || depth == 0) {

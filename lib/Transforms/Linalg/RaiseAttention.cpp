@@ -58,7 +58,7 @@ private:
 std::optional<Element>
 AttentionRaiser::matchExponentials(const Element &weights) {
   auto quotient = getOperandsOf<arith::DivFOp>(weights);
-  for (auto [factor, inverse] : getPairsOf<arith::MulFOp>(weights))
+  for (const auto &[factor, inverse] : getPairsOf<arith::MulFOp>(weights))
     if (auto operands = getOperandsOf<arith::DivFOp>(inverse);
         !operands.empty() && getConstant(operands[0]) == 1.0)
       quotient = {factor, operands[1]};
@@ -100,7 +100,7 @@ bool AttentionRaiser::isAllHidden(Element condition, bool wanted) const {
   if (!term)
     return false;
   Element test = trace(removeNegations(*term, wanted));
-  for (auto [tested, constant] : getPairsOf<arith::CmpFOp>(test))
+  for (const auto &[tested, constant] : getPairsOf<arith::CmpFOp>(test))
     if (test.value.getDefiningOp<arith::CmpFOp>().getPredicate() ==
             (wanted ? arith::CmpFPredicate::OEQ : arith::CmpFPredicate::UNE) &&
         getConstant(constant) == -kInfinity && isSame(tested, score))
@@ -150,7 +150,8 @@ LogicalResult AttentionRaiser::matchScore() {
   std::optional<Element> term = sum->getTerm(depth);
   if (!term)
     return decline(kNoProduct);
-  for (auto [lhs, rhs] : getPairsOf<arith::MulFOp>(removeScale(*term, scale))) {
+  for (const auto &[lhs, rhs] :
+       getPairsOf<arith::MulFOp>(removeScale(*term, scale))) {
     if (usesLoop(getDigits(lhs), key[0].loop))
       continue;
     queries = removeScale(lhs, scale);
@@ -303,7 +304,7 @@ LogicalResult llm::raiseAttention(const LoopNest &nest) {
   std::optional<Element> term = sum->getTerm(key);
   if (!term)
     return failure();
-  for (auto [weights, values] : getPairsOf<arith::MulFOp>(*term)) {
+  for (const auto &[weights, values] : getPairsOf<arith::MulFOp>(*term)) {
     AttentionRaiser raiser(nest, key);
     if (succeeded(raiser.matchSoftmax(weights)))
       return raiser.raise(weights, values);

@@ -41,7 +41,7 @@ getQuotientsByRoot(const Element &element) {
   if (auto quotient = getOperandsOf<arith::DivFOp>(element); !quotient.empty())
     for (const Element &radicand : getOperandsOf<math::SqrtOp>(quotient[1]))
       found.emplace_back(quotient[0], radicand);
-  for (auto [dividend, inverse] : getPairsOf<arith::MulFOp>(element)) {
+  for (const auto &[dividend, inverse] : getPairsOf<arith::MulFOp>(element)) {
     auto radicands = getOperandsOf<math::RsqrtOp>(inverse);
     auto quotient = getOperandsOf<arith::DivFOp>(inverse);
     if (!quotient.empty() && getConstant(quotient[0]) == 1.0)
@@ -57,7 +57,7 @@ getQuotientsByRoot(const Element &element) {
 /// Matches `mean(input^2) + epsilon`.
 static std::optional<Norm> matchMeanSquare(const LoopNest &nest, Element mean) {
   Norm norm;
-  for (auto [rest, addend] : getPairsOf<arith::AddFOp>(mean)) {
+  for (const auto &[rest, addend] : getPairsOf<arith::AddFOp>(mean)) {
     if (std::optional<double> epsilon = getConstant(addend)) {
       norm.epsilon = *epsilon;
       mean = rest;
@@ -93,13 +93,13 @@ static bool variesOnlyAlong(const Element &element, const Index &axis) {
 /// Matches a norm that has no weight, or has it on the input.
 static std::optional<Norm> matchQuotient(const LoopNest &nest,
                                          const Element &element) {
-  for (auto [dividend, radicand] : getQuotientsByRoot(element)) {
+  for (const auto &[dividend, radicand] : getQuotientsByRoot(element)) {
     std::optional<Norm> norm = matchMeanSquare(nest, radicand);
     if (!norm)
       continue;
     if (isSame(dividend, norm->input))
       return norm;
-    for (auto [input, weight] : getPairsOf<arith::MulFOp>(dividend)) {
+    for (const auto &[input, weight] : getPairsOf<arith::MulFOp>(dividend)) {
       norm->weight = weight;
       if (isSame(input, norm->input) && variesOnlyAlong(weight, norm->axis))
         return norm;
@@ -109,7 +109,8 @@ static std::optional<Norm> matchQuotient(const LoopNest &nest,
 }
 
 static std::optional<Norm> matchNorm(const LoopNest &nest) {
-  for (auto [rest, weight] : getPairsOf<arith::MulFOp>(nest.getResult())) {
+  for (const auto &[rest, weight] :
+       getPairsOf<arith::MulFOp>(nest.getResult())) {
     std::optional<Norm> norm = matchQuotient(nest, rest);
     // A constant factor may be attention's scale, or follow the real weight.
     if (norm && !norm->weight && variesOnlyAlong(weight, norm->axis) &&
