@@ -103,6 +103,11 @@ static constexpr Splitter kSplitters[] = {
      {CASED_WORD("(?i:" CONTRACTION
                  ")?") R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|)" SPACES}}};
 
+/// Whether such a token is found in text before anything is merged.
+static bool isAdded(int64_t type) {
+  return type == Unknown || type == Control || type == UserDefined;
+}
+
 template <typename T>
 Error Converter::readList(StringRef name, std::vector<T> &list,
                           std::optional<T> fill) {
@@ -123,6 +128,10 @@ Error Converter::readTokens() {
     return error;
   if (Error error = readList<int64_t>("token_type", types, Normal))
     return error;
+  constexpr int64_t kMaxAdded = 1 << 16;
+  if (llvm::count_if(types, isAdded) > kMaxAdded)
+    return fail("token_type",
+                "marks more than " + Twine(kMaxAdded) + " tokens as special");
   // These only pad the embedding, and so are never sampled.
   while (!types.empty() && types.back() == Unused) {
     types.pop_back();
@@ -210,7 +219,7 @@ Array Converter::getAddedTokens() const {
       isSentencePiece && metadata.getString("general.architecture") == "phi3";
   Array added;
   for (auto [id, token, type] : llvm::enumerate(tokens, types)) {
-    if (type != Unknown && type != Control && type != UserDefined)
+    if (!isAdded(type))
       continue;
     bool keepsSpace =
         token == "<unk>" || token == "<s>" || token == "<|endoftext|>";

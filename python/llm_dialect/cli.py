@@ -52,6 +52,8 @@ def _run(args: Namespace) -> None:
     if options and folder.is_file():
         # Compiling is what takes the tokenizer out of a GGUF file.
         folder, options = cached_bundle(folder, options), None
+        if not (folder / "tokenizer.json").exists():
+            raise Error(f"{args.model} has no supported tokenizer, which is needed to run on text")
     tokenizer = Tokenizer(folder)
     raw = args.raw or not tokenizer.has_template
     prompt = tokenizer.encode(args.prompt) if raw else tokenizer.encode_chat(args.prompt)

@@ -256,12 +256,13 @@ TEXTS = [
 
 def compile_tokenizer(metadata, root):
     file, _ = convert(root, [Kind.Q4_0], metadata=metadata)
-    return harness.llmc("compile", file, "--no-weights", "-o", root / "bundle"), root / "bundle"
+    harness.llmc("compile", file, "--no-weights", "-o", root / "bundle")
+    return root / "bundle"
 
 
 def test_byte_tokenizer_and_chat_template(tmp_path):
     folder = locate("HuggingFaceTB/SmolLM2-135M-Instruct")
-    _, bundle = compile_tokenizer(gguf_files.describe_byte_tokenizer(folder, "smollm"), tmp_path)
+    bundle = compile_tokenizer(gguf_files.describe_byte_tokenizer(folder, "smollm"), tmp_path)
     actual, expected = Tokenizer(bundle), Tokenizer(folder)
     assert (actual.size, actual.end_token) == (expected.size, expected.end_token)
     for sample in [*TEXTS, "Hi<|im_end|>\n"]:
@@ -296,7 +297,7 @@ def sentence_piece():
 
 def test_sentence_piece_tokenizer(sentence_piece, tmp_path):
     pieces, metadata = sentence_piece
-    tokenizer = Tokenizer(compile_tokenizer(metadata, tmp_path)[1])
+    tokenizer = Tokenizer(compile_tokenizer(metadata, tmp_path))
     assert (tokenizer.size, tokenizer.end_token) == (600, 2)
     for sample in [*TEXTS, (harness.ROOT / "docs" / "models.md").read_text()]:
         assert tokenizer.encode(sample) == pieces.encode(sample, add_bos=True)
@@ -305,11 +306,12 @@ def test_sentence_piece_tokenizer(sentence_piece, tmp_path):
 
 def test_an_unknown_tokenizer_is_named(tmp_path):
     metadata = {"model": "gpt2", "pre": "novel", "tokens": ["a"]}
-    result, bundle = compile_tokenizer(
-        {f"tokenizer.ggml.{name}": value for name, value in metadata.items()}, tmp_path
-    )
+    metadata = {f"tokenizer.ggml.{name}": value for name, value in metadata.items()}
+    file, _ = convert(tmp_path, [Kind.Q4_0], metadata=metadata)
+    env = {"LLM_DIALECT_CACHE": str(tmp_path / "cache")}
+    result = harness.llmc("run", file, "--prompt", "a", env=env, status=1)
     assert "'tokenizer.ggml.pre' is 'novel', which is not supported" in result.stderr
-    assert not (bundle / "tokenizer.json").exists()
+    assert f"{file} has no supported tokenizer" in result.stderr
 
 
 def test_llmc_runs_a_file(sentence_piece, tmp_path):
