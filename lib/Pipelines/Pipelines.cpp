@@ -65,8 +65,9 @@ static void addHostLowering(OpPassManager &pm) {
 }
 
 /// Ends with `gpu` modules that hold only what the device can do.
-static void addGPUSchedules(OpPassManager &pm) {
-  pm.addPass(createConvertLLMToGPUPass());
+static void addGPUSchedules(OpPassManager &pm,
+                            ConvertLLMToGPUPassOptions options = {}) {
+  pm.addPass(createConvertLLMToGPUPass(options));
   pm.addPass(createBufferizePass());
   addCleanup(pm.nest<func::FuncOp>());
   addCleanup(pm.nest<gpu::GPUModuleOp>());
@@ -89,9 +90,12 @@ void llm::buildLowerToCPUPipeline(OpPassManager &pm,
   addHostLowering(pm);
 }
 
-void llm::buildLowerToNVVMPipeline(OpPassManager &pm) {
+void llm::buildLowerToNVVMPipeline(OpPassManager &pm,
+                                   const LowerToNVVMOptions &options) {
   addKernelFormation(pm, "cuda");
-  addGPUSchedules(pm);
+  addGPUSchedules(pm, {options.multiprocessors, options.streamedTokens,
+                       options.streamWarps, options.streamKiB,
+                       options.tileWarps, options.unsplitKeys});
   pm.addPass(createConvertGPUToNVVMPass());
   addHostLowering(pm);
 }

@@ -55,7 +55,7 @@ void llm::registerPasses() {
       "llm-lower-to-cpu",
       "Compile to threaded vector code in the LLVM dialect, for llm-translate",
       buildLowerToCPUPipeline);
-  registerPipeline(
+  registerPipeline<LowerToNVVMOptions>(
       "llm-lower-to-nvvm",
       "Compile to CUDA programs and the code that launches them, for "
       "llm-translate",

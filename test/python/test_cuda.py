@@ -58,6 +58,21 @@ def test_windows(checkpoint, compile_model):
     assert_matches(bundle, folder, "q0f32", EXACT, count=70, decode_from=68)
 
 
+def test_schedule_options(tmp_path, rng):
+    """Other shapes of workgroups give the same results, also over windows of tokens."""
+    case = cuda_cases.quantized.Matmul("q4_0", "f32", 40, 2048, tokens=(1, 9, 150), products="f16")
+    options = "multiprocessors=1 streamed-tokens=10 stream-warps=2 stream-kib=20 tile-warps=4"
+    flags = ["--llm-detect-target=device=cuda:sm_90a:max-buffer-bytes=1100000"]
+    flags.append(f"--llm-lower-to-nvvm={options}")
+    lowered = harness.tool("llm-opt", *flags, stdin=f"func.func @f{case.source}").stdout
+    bundle = harness.emit_bundle(lowered, tmp_path / "bundle")
+    programs = [alternatives[0] for alternatives in bundle.manifest["device"]["programs"]]
+    assert {one["threads"] for one in programs if "streamed" in one["file"]} == {64}
+    assert {one["threads"] for one in programs if "tiled" in one["file"]} == {128}
+    for trial in case.trials(rng):
+        trial.outputs[0].check(bundle.call("f", *trial.inputs), cuda_cases.F16_PRODUCTS[type(case)])
+
+
 def test_logits_beyond_32_bits(compile_mlir, rng, tmp_path):
     """Only the launches are checked here. The pack checks the numbers."""
     case = cuda_cases.OPS["huge-logits"]

@@ -94,8 +94,22 @@ def ConvertLLMToGPUPass : Pass<"convert-llm-to-gpu", "::mlir::ModuleOp"> {
     Rewrites each kernel to a function on buffers that runs `llm.launch`, and
     adds a `gpu.module` for each program. The programs respect the limits of the
     target's `#llm.gpu`, and tensors that are too large to bind are worked on in
-    windows.
+    windows. The options shape the schedules on NVIDIA's tensor cores.
   }];
+  let options = [
+    Option<"multiprocessors", "multiprocessors", "unsigned", "0",
+           "Multiprocessors to fill; 0 is 132 from sm_90 on, and 108 before">,
+    Option<"streamedTokens", "streamed-tokens", "unsigned", "48",
+           "The most tokens for which a matmul streams its weights">,
+    Option<"streamWarps", "stream-warps", "unsigned", "8",
+           "Warps of a workgroup that streams weights">,
+    Option<"streamKiB", "stream-kib", "unsigned", "108",
+           "Its memory; two must fit for the next program to start early">,
+    Option<"tileWarps", "tile-warps", "unsigned", "8",
+           "Warps of a matmul's large tile">,
+    Option<"unsplitKeys", "unsplit-keys", "unsigned", "256",
+           "The most keys that decode leaves to one workgroup">
+  ];
   let dependentDialects = ["::mlir::affine::AffineDialect",
                            "::mlir::arith::ArithDialect",
                            "::mlir::bufferization::BufferizationDialect",

@@ -3,6 +3,7 @@
 #ifndef LLMDIALECT_PIPELINES_PIPELINES_H
 #define LLMDIALECT_PIPELINES_PIPELINES_H
 
+#include "LLMDialect/Conversion/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassOptions.h"
 
@@ -16,6 +17,23 @@ struct LowerToCPUOptions : PassPipelineOptions<LowerToCPUOptions> {
                                      llvm::cl::desc("Tile sizes of attention")};
 };
 
+/// The options of `convert-llm-to-gpu`.
+struct LowerToNVVMOptions : PassPipelineOptions<LowerToNVVMOptions> {
+  ConvertLLMToGPUPassOptions defaults;
+  Option<unsigned> multiprocessors{*this, "multiprocessors",
+                                   llvm::cl::init(defaults.multiprocessors)};
+  Option<unsigned> streamedTokens{*this, "streamed-tokens",
+                                  llvm::cl::init(defaults.streamedTokens)};
+  Option<unsigned> streamWarps{*this, "stream-warps",
+                               llvm::cl::init(defaults.streamWarps)};
+  Option<unsigned> streamKiB{*this, "stream-kib",
+                             llvm::cl::init(defaults.streamKiB)};
+  Option<unsigned> tileWarps{*this, "tile-warps",
+                             llvm::cl::init(defaults.tileWarps)};
+  Option<unsigned> unsplitKeys{*this, "unsplit-keys",
+                               llvm::cl::init(defaults.unsplitKeys)};
+};
+
 /// Adds `llm-lower-to-cpu`, which ends in the LLVM dialect. A module without
 /// `llm.target` is compiled for this process's machine.
 void buildLowerToCPUPipeline(OpPassManager &pm,
@@ -23,7 +41,8 @@ void buildLowerToCPUPipeline(OpPassManager &pm,
 
 /// Adds `llm-lower-to-nvvm`, which ends in a module of NVVM for each program
 /// and the host's code in the LLVM dialect. The default device is `cuda`.
-void buildLowerToNVVMPipeline(OpPassManager &pm);
+void buildLowerToNVVMPipeline(OpPassManager &pm,
+                              const LowerToNVVMOptions &options = {});
 
 /// Adds `llm-lower-to-spirv`, which ends in a `spirv.module` for each program
 /// and the host's code in the LLVM dialect. The default device is `vulkan`.

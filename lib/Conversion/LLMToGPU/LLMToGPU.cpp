@@ -71,12 +71,23 @@ static DenseSet<Value> findComputedInputs(ModuleOp module) {
 namespace {
 struct ConvertLLMToGPUPass
     : llm::impl::ConvertLLMToGPUPassBase<ConvertLLMToGPUPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (failed(convert(getOperation())))
       signalPassFailure();
   }
 
-  static LogicalResult convert(ModuleOp module) {
+  LogicalResult convert(ModuleOp module) {
+    if (!llvm::is_contained({1U, 2U, 4U, 8U, 16U}, streamWarps) ||
+        !llvm::is_contained({4U, 8U}, tileWarps))
+      return emitError(
+          module.getLoc(),
+          "stream-warps must be 1, 2, 4, 8 or 16, and tile-warps 4 or 8");
+    ConvertLLMToGPUPassOptions options{multiprocessors, streamedTokens,
+                                       streamWarps,     streamKiB,
+                                       tileWarps,       unsplitKeys};
+
     FailureOr<TargetAttr> target = getTarget(module);
     if (failed(target))
       return failure();
@@ -99,7 +110,7 @@ struct ConvertLLMToGPUPass
     DenseSet<Value> computedInputs = findComputedInputs(module);
     if (failed(convertKernels(
             module, [&](KernelBuilder &b, ArrayRef<Operation *> ops) {
-              return schedule({b, gpu, programs, computedInputs}, ops);
+              return schedule({b, gpu, programs, computedInputs, options}, ops);
             })))
       return failure();
     for (auto function : module.getOps<func::FuncOp>())

@@ -4,6 +4,7 @@
 #define LLMDIALECT_LIB_CONVERSION_LLMTOGPU_LAUNCH_H
 
 #include "../Schedule/Kernel.h"
+#include "LLMDialect/Conversion/Passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace mlir::llm {
@@ -29,6 +30,7 @@ struct Host {
   /// The id of the module's next program.
   int64_t &programs;
   const DenseSet<Value> &computedInputs;
+  const ConvertLLMToGPUPassOptions &options;
 };
 
 /// A buffer may be larger than a device can bind, so a launch is repeated over

@@ -396,7 +396,8 @@ LogicalResult llm::addSampler(func::FuncOp model, TargetAttr target,
                     b.getStringAttr("write"));
   KernelBuilder body(model.getLoc(), kernel.addEntryBlock(), target.getHost());
   DenseSet<Value> computed{kernel.getArgument(Logits)};
-  Sampler({body, target.getGpu(), programs, computed}, kernel.getArguments())
+  Sampler({body, target.getGpu(), programs, computed, {}},
+          kernel.getArguments())
       .emit();
   func::ReturnOp::create(body);
 

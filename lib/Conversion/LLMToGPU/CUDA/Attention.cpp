@@ -20,6 +20,7 @@ using namespace mlir::llm::cuda;
 
 /// The most elements of the result that a warp holds for each row.
 static constexpr int64_t kMaxColumns = 128;
+static constexpr int64_t kMaxDepth = 3;
 
 namespace {
 struct Shape {
@@ -93,15 +94,14 @@ Shape::Shape(AttentionOp op, const Chip &chip, bool isDecode)
   if (isDecode && divides)
     parts = std::min(warps, size / kFragment);
   keys = isAsync && size <= kMaxColumns ? 128 : 64;
-  depth =
-      std::min<int64_t>(chip.sharedBytes / Ring::getBytes(1, getStageBytes()),
-                        isDecode ? tune("ADEPTH", 3) : 3);
+  depth = std::min<int64_t>(
+      chip.sharedBytes / Ring::getBytes(1, getStageBytes()), kMaxDepth);
 }
 
 AttentionProgram::AttentionProgram(ProgramBuilder &p, Host host, AttentionOp op,
                                    const Shape &shape, Expr splits,
                                    std::optional<View> parts)
-    : p(p), host(host), chip(host.gpu), op(op), shape(shape),
+    : p(p), host(host), chip(host), op(op), shape(shape),
       parts(std::move(parts)), lanes(p),
       ring(p, lanes, shape.isAsync ? Ring::Chunked : Ring::Lockstep,
            shape.warps, shape.depth, shape.getStageBytes()),
@@ -190,7 +190,7 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
   int64_t columns = shape.size / shape.parts, threads = shape.warps * kWarp;
   // Two warpgroups take turns at the tensor cores, each doing its softmax while
   // the other multiplies.
-  bool takesTurns = shape.isAsync && tune("TURNS", 1);
+
   Expr warpgroup = lanes.warp / 4;
 
   auto step = [&](Expr j, State state, bool hasKeys) {
@@ -207,9 +207,8 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
     if (!shape.isAsync)
       refill();
     if (shape.isDecode && hasKeys)
-      p.branch(ahead + tune("AEARLY", 0) >= run.blocks,
-               [&] { startNext(p, chip); });
-    if (takesTurns)
+      p.branch(ahead >= run.blocks, [&] { startNext(p, chip); });
+    if (shape.isAsync)
       syncAt(1 + warpgroup, threads);
 
     Exprs dots;
@@ -231,10 +230,8 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
                        values, k);
       cores.commit();
     }
-    if (takesTurns)
+    if (shape.isAsync)
       arriveAt(2 - warpgroup, threads);
-    if (shape.isAsync && !tune("LATEFILL", 1))
-      refill();
 
     Exprs corrections;
     if (hasKeys) {
@@ -247,7 +244,7 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
       cores.pin(dots);
     }
     // Its branches keep ptxas from waiting for the values before the softmax.
-    if (shape.isAsync && tune("LATEFILL", 1))
+    if (shape.isAsync)
       refill();
     if (hasValues)
       cores.wait(0, state.weighted);
@@ -315,9 +312,8 @@ void AttentionProgram::buildDecode() {
   Run run = locateRun(token, token + 1);
   auto own = locateRows();
   if (startsEarly && chip.hasDependentLaunch) {
-    p.branch(run.blocks < shape.depth + tune("AEARLY", 0),
-             [&] { startNext(p, chip); });
-    p.loop(0, minimum(run.blocks + 1, tune("APREFETCH", 3)), 1,
+    p.branch(run.blocks < shape.depth, [&] { startNext(p, chip); });
+    p.loop(0, minimum(run.blocks + 1, shape.depth), 1,
            [&](Expr stage) { blocks.prefetch(run.range, stage); });
     waitForPrevious(p, chip);
   }
@@ -329,7 +325,7 @@ void AttentionProgram::buildDecode() {
 
 void AttentionProgram::buildPrefill() {
   // The first warpgroup has the first turn.
-  if (shape.isAsync && tune("TURNS", 1))
+  if (shape.isAsync)
     p.branch(lanes.warp >= 4,
              [&] { arriveAt(p.index(1), shape.warps * kWarp); });
   p.repeatWhile(
@@ -381,7 +377,7 @@ LogicalResult llm::launchAttentionOnTensorCores(Host host, AttentionOp op) {
       !cache.getElementType().isF16() || cache.getPageSize() < 8 ||
       size % kFragment != 0 || (size > kMaxColumns && size != 2 * kMaxColumns))
     return failure();
-  Chip chip(host.gpu);
+  Chip chip(host);
   Shape decode(op, chip, /*isDecode=*/true), prefill(op, chip, false);
   if (decode.depth < 2 || prefill.depth < 2)
     return failure();
@@ -397,18 +393,15 @@ LogicalResult llm::launchAttentionOnTensorCores(Host host, AttentionOp op) {
         Expr keys = table.sizes[1] * cache.getPageSize();
         if (std::optional<uint32_t> window = op.getWindow())
           keys = minimum(keys, *window);
-        Expr spare = chip.multiprocessors * tune("APERSM", 1) /
-                     maximum(tokens * op.getNumKVHeads(), 1);
+        Expr spare =
+            chip.multiprocessors / maximum(tokens * op.getNumKVHeads(), 1);
         Expr splits =
-            select(keys > tune("UNSPLIT", 256),
+            select(keys > host.options.unsplitKeys,
                    clamp(ceilDiv(keys, decode.keys), 1, maximum(spare, 1)), 1);
         View parts = allocateParts(b, op, splits);
         launch(host, op, decode, splits, parts);
         b.branch(splits > 1, [&] { launchMerge(host, op, parts); });
       },
-      [&] {
-        if (tune("ONLY", 0) != 1)
-          launch(host, op, prefill, b.index(1), std::nullopt);
-      });
+      [&] { launch(host, op, prefill, b.index(1), std::nullopt); });
   return success();
 }

@@ -110,8 +110,7 @@ PackedInput::PackedInput(Host host, const MatmulInput &input,
   // A workgroup holds a token in its registers.
   int64_t chunks = columns / kWidth;
   int64_t warps = std::min<int64_t>(
-      llvm::PowerOf2Ceil(llvm::divideCeil(chunks, kWarp * tune("PACKC", 2))),
-      16);
+      llvm::PowerOf2Ceil(llvm::divideCeil(chunks, 2 * kWarp)), 16);
   Launch launch(host, "matmul_input", warps * kWarp);
   input.addTo(launch);
   addTo(launch, /*writes=*/true);

@@ -10,17 +10,16 @@ using namespace mlir;
 using namespace mlir::llm;
 using namespace mlir::llm::cuda;
 
-int64_t cuda::tune(const char *name, int64_t value) {
-  const char *text = getenv(name);
-  return text ? atol(text) : value;
+Chip::Chip(Host host)
+    : multiprocessors(host.options.multiprocessors),
+      sharedBytes(host.gpu.getMaxSharedBytes()),
+      hasFloat8(host.gpu.getComputeCapability() >= 89),
+      hasDependentLaunch(host.gpu.getComputeCapability() >= 90),
+      hasWarpgroups(host.gpu.getArchitecture() == "sm_90a") {
+  // Those of an H100 and of an A100.
+  if (multiprocessors == 0)
+    multiprocessors = host.gpu.getComputeCapability() >= 90 ? 132 : 108;
 }
-
-Chip::Chip(GPUAttr gpu)
-    : multiprocessors(gpu.getComputeCapability() >= 90 ? 132 : 108),
-      sharedBytes(gpu.getMaxSharedBytes()),
-      hasFloat8(gpu.getComputeCapability() >= 89),
-      hasDependentLaunch(gpu.getComputeCapability() >= 90),
-      hasWarpgroups(gpu.getArchitecture() == "sm_90a") {}
 
 static Expr getWord(ImplicitLocOpBuilder &b, Expr::Operand number) {
   if (number.expr)

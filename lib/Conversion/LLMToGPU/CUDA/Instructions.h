@@ -16,13 +16,11 @@ constexpr int64_t kWarp = 32;
 /// The bytes of an asynchronous copy, and of the widest load.
 constexpr int64_t kChunk = 16;
 
-int64_t tune(const char *name, int64_t value);
-
 /// What the schedules ask about a GPU.
 struct Chip {
-  explicit Chip(GPUAttr gpu);
+  explicit Chip(Host host);
 
-  /// That of the architecture's largest chip. Only speed depends on it.
+  /// Only speed depends on it.
   int64_t multiprocessors;
   int64_t sharedBytes;
   bool hasFloat8, hasDependentLaunch, hasWarpgroups;

@@ -19,7 +19,7 @@ static int64_t countPanels(Branch &branch) {
 }
 
 Matmuls::Matmuls(Host host, const MatmulInput &input, ArrayRef<Branch> branches)
-    : host(host), chip(host.gpu), input(input),
+    : host(host), chip(host), input(input),
       weights(QuantizedMatmulOp(branches[0].matmuls[0]).getWeight().getType(),
               chip),
       branches(branches) {
@@ -112,17 +112,14 @@ LogicalResult llm::launchMatmulsOnTensorCores(Host host, MatmulKernel &kernel,
     if (op != input.norm)
       launchRowOp(host, op, tokens);
   for (Matmuls &matmuls : programs) {
-    if (tune("ONLY", 0) == 3) {
-      launchTiled(matmuls);
-      continue;
-    }
-    if (!canTile(matmuls) || tune("ONLY", 0)) {
+
+    if (!canTile(matmuls)) {
       launchStreamed(matmuls);
       continue;
     }
-    // Up to here, reading the weights again from the cache is faster.
+
     b.branch(
-        tokens <= tune("MAXSTREAM", 48), [&] { launchStreamed(matmuls); },
+        tokens <= host.options.streamedTokens, [&] { launchStreamed(matmuls); },
         [&] { launchTiled(matmuls); });
   }
   return success();

@@ -81,7 +81,7 @@ Expr Ring::acquire(Expr stage) {
     p.barrier();
   } else {
     getFull(stage).wait(stage / depth % 2);
-    if (kind == Chunked && tune("PROXY", 1))
+    if (kind == Chunked)
       fenceAsyncProxy(p);
   }
   return getSlot(stage);

@@ -21,9 +21,9 @@ static constexpr int64_t kStep = WeightFragments::kStep;
 static constexpr int64_t kWidth = WeightFragments::kLaneColumns;
 /// The tokens of one product, and of one workgroup.
 static constexpr int64_t kProductTokens = 8, kMaxTokens = 16;
-/// Two workgroups of this size fit on a multiprocessor, so that the next
-/// program can start early.
-static constexpr int64_t kPreferredBytes = 108 * 1024;
+/// A stage of a panel has at least this size, two chunks for each lane.
+static constexpr int64_t kMinStageBytes = 1024;
+static constexpr int64_t kMaxStreams = 4;
 
 namespace {
 struct Shape {
@@ -89,23 +89,27 @@ private:
 };
 } // namespace
 
+static int64_t getBudget(const Matmuls &matmuls) {
+  return std::min(int64_t{matmuls.host.options.streamKiB} * 1024,
+                  matmuls.chip.sharedBytes);
+}
+
 Shape::Shape(const Matmuls &matmuls, int64_t tokens, int64_t panels)
     : tokens(tokens), panels(panels), streams(panels * matmuls.getWidth()) {
   const WeightFragments &weights = matmuls.weights;
   int64_t granule = weights.getGranule(kStep);
-  columns = granule * llvm::divideCeilSigned(tune("STAGE", 1024),
-                                             weights.getBytes(granule));
+  columns = granule *
+            llvm::divideCeilSigned(kMinStageBytes, weights.getBytes(granule));
   stageBytes = weights.getBytes(columns);
   int64_t stages = llvm::divideCeilSigned(matmuls.input.columns, columns);
-  int64_t budget = std::min(tune("SMEM", kPreferredBytes / 1024) * 1024,
-                            matmuls.chip.sharedBytes);
-  for (warps = std::min<int64_t>(tune("WARPS", 8),
+
+  for (warps = std::min<int64_t>(matmuls.host.options.streamWarps,
                                  llvm::bit_floor<uint64_t>(stages));
        ; warps /= 2) {
     turns = llvm::divideCeilSigned(stages, warps);
-    depth =
-        std::clamp((budget / warps - getInputBytes()) / (streams * stageBytes),
-                   std::min<int64_t>(2, turns), turns);
+    depth = std::clamp((getBudget(matmuls) / warps - getInputBytes()) /
+                           (streams * stageBytes),
+                       std::min<int64_t>(2, turns), turns);
     if (warps == 1 || fits(matmuls.chip))
       return;
   }
@@ -115,12 +119,10 @@ Shape::Shape(const Matmuls &matmuls, int64_t tokens, int64_t panels)
 /// panels.
 static Shape chooseShape(Matmuls &matmuls, int64_t tokens) {
   Shape shape(matmuls, tokens, 1);
-  while (matmuls.countShares(shape.panels) >
-         matmuls.chip.multiprocessors * tune("PERSM", 1)) {
+  while (matmuls.countShares(shape.panels) > matmuls.chip.multiprocessors) {
     Shape wider(matmuls, tokens, shape.panels + 1);
-    if (wider.streams > tune("STREAMS", 4) || wider.warps < shape.warps ||
-        wider.warps * wider.getWarpBytes() >
-            tune("SMEM", kPreferredBytes / 1024) * 1024)
+    if (wider.streams > kMaxStreams || wider.warps < shape.warps ||
+        wider.warps * wider.getWarpBytes() > getBudget(matmuls))
       break;
     shape = wider;
   }
@@ -213,27 +215,14 @@ Exprs StreamedProgram::multiply(Expr turn, Exprs sums, ArrayRef<Expr> inputs) {
 void StreamedProgram::build() {
   const Chip &chip = matmuls.chip;
   bool startsEarly = matmuls.hasSettledWeights();
-  int64_t trigger =
-      std::max<int64_t>(shape.turns - shape.depth - tune("EARLY", 0), 0);
+  int64_t trigger = shape.turns - shape.depth;
   if (!startsEarly)
     waitForPrevious(p, chip);
   p.loop(0, shape.depth, 1, [&](Expr turn) {
     fill(turn);
     commitCopies(p);
   });
-  if (int64_t bytes = tune("PREFETCH", 0) * 1024) {
-    int64_t first = shape.depth * shape.warps * shape.stageBytes;
-    int64_t end = std::min(first + bytes / shape.streams,
-                           matmuls.weights.layout.getPanelBytes());
-    p.loop(lanes.thread * 128 + first, end, shape.warps * kWarp * 128,
-           [&](Expr offset) {
-             for (int64_t i = 0; i < shape.streams; ++i)
-               prefetch(advance(
-                   matmuls.getPanel(share, i / shape.panels, i % shape.panels),
-                   offset));
-           });
-  }
-  if (trigger == 0 && tune("PREWAIT", 1))
+  if (trigger == 0)
     startNext(p, chip);
 
   std::optional<InputChunks> chunks;
@@ -248,8 +237,6 @@ void StreamedProgram::build() {
   }
   if (startsEarly)
     waitForPrevious(p, chip);
-  if (trigger == 0 && !tune("PREWAIT", 1))
-    startNext(p, chip);
 
   if (!packed && matmuls.branches.size() == 1 &&
       shape.panels * kRows <= shape.warps * kWarp) {
@@ -379,8 +366,7 @@ void cuda::launchStreamed(Matmuls &matmuls) {
         [&] { launch(matmuls, kProductTokens, &packed); },
         [&] { launch(matmuls, kMaxTokens, &packed); });
   };
-  if (tune("ONLY", 0) == 1)
-    return launch(matmuls, 1, nullptr);
+
   Shape single = chooseShape(matmuls, 1);
   if (!single.fits(matmuls.chip) || single.getLaneChunks() > kMaxLaneChunks)
     return launchPacked();

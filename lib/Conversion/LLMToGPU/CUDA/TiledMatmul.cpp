@@ -74,10 +74,10 @@ private:
 std::optional<Shape> Shape::choose(const Matmuls &matmuls, int64_t maxSums) {
   const WeightFragments &weights = matmuls.weights;
   Shape shape{};
-  shape.warps = maxSums == kMaxSums ? tune("TWARPS", 8) : 4;
+  shape.warps = maxSums == kMaxSums ? matmuls.host.options.tileWarps : 4;
   shape.columns = weights.getGranule(kSlab);
   if (matmuls.chip.hasWarpgroups && shape.columns == kSlab &&
-      weights.getBytes(kSlab) < 1024 && tune("TWIDE", 1))
+      weights.getBytes(kSlab) < 1024)
     shape.columns *= 2;
   shape.slabs = matmuls.usesFloat8 ? 1 : shape.columns / kSlab;
   shape.stageBytes = weights.getBytes(shape.columns);
@@ -154,8 +154,7 @@ void TiledProgram::multiply(Expr stage, MutableArrayRef<Exprs> sums) {
   TensorCores::Right right{
       {slot, shape.tokens}, /*isTransposed=*/false, p.index(0), shape.tokens};
   int64_t steps = shape.columns / kStep;
-  int64_t refill = matmuls.chip.hasWarpgroups ? tune("REFILL", 1) : -1;
-  if (refill < 0)
+  if (!matmuls.chip.hasWarpgroups)
     fill(stage + (shape.depth - 1));
   for (int64_t step = 0; step < steps; ++step) {
     Exprs left(8 * shape.streams);
@@ -171,7 +170,8 @@ void TiledProgram::multiply(Expr stage, MutableArrayRef<Exprs> sums) {
           ArrayRef(left).slice(4 * shape.streams * half, 4 * shape.streams),
           right, step * kStep + half * kFragment);
     cores.commit();
-    if (step == refill)
+    // By now every warp has released the stage before.
+    if (matmuls.chip.hasWarpgroups && step == 1)
       fill(stage + (shape.depth - 1));
     cores.wait(1);
     if (step == 0)
