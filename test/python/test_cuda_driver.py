@@ -233,6 +233,15 @@ def test_a_later_gpu_runs_an_earlier_architecture(functions, run, ones):
     ]
 
 
+@pytest.mark.parametrize("code", [200, 300])
+def test_a_cubin_that_the_driver_finds_invalid_gives_way_to_ptx(functions, run, ones, code):
+    failure = f"cuModuleLoadDataEx:1:{code}"
+    _, calls = run(functions, "--call", "add", ones, ones, FAKE_CUDA_FAIL=failure)
+    refused, loaded = named(calls, "cuModuleLoad")
+    assert refused.endswith(f"-> {code}")
+    assert loaded == "cuModuleLoadDataEx ptx -> 0"
+
+
 def test_damaged_bundles(functions, new_folder, ones):
     def refusal(bundle):
         save_manifest(bundle)

@@ -48,8 +48,9 @@ Owned<CUmod_st> CudaDriver::loadCubin(const CodeFile &cubin) const {
   Result result = api().cuModuleLoadDataEx(&module, cubin.readCode().data(), 0,
                                            nullptr, nullptr);
   // The file is whole, so an invalid image is of a Toolkit newer than the
-  // driver.
-  if (result == Result::NoBinaryForGpu || result == Result::InvalidImage)
+  // driver. Drivers have two codes for that.
+  if (result == Result::NoBinaryForGpu || result == Result::InvalidImage ||
+      result == Result::InvalidSource)
     return nullptr;
   check(result, "load " + cubin.file);
   return own(module, api().cuModuleUnload);

@@ -38,6 +38,7 @@ enum class Result : int {
   UncorrectableMemory = 214,
   InvalidPtx = 218,
   UnsupportedPtxVersion = 222,
+  InvalidSource = 300,
   IllegalAddress = 700,
   LaunchTimeout = 702,
   Assert = 710,
