@@ -2,6 +2,7 @@
 
 #include "LLMDialect/IR/LLMDialect.h"
 #include "LLMDialect/Transforms/Kernels.h"
+#include "LLMDialect/Transforms/NormFormulas.h"
 #include "LLMDialect/Transforms/Passes.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -208,6 +209,13 @@ static void addQueryRope(Group &group, KVAppendOp append) {
   }
 }
 
+static void addNormFormulas(Group &group) {
+  for (Operation *op : llvm::to_vector(group.getOps()))
+    for (Value operand : op->getOperands())
+      if (isNormFormula(operand.getDefiningOp()))
+        group.tryAdd(operand.getDefiningOp());
+}
+
 /// A new tensor for a member's result, sized from outside the group.
 static Value createDestination(ImplicitLocOpBuilder &b, const Group &group,
                                Value result) {
@@ -346,7 +354,8 @@ struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
 
     Outliner outliner(getOperation());
     DenseSet<Operation *> done;
-    auto outline = [&](const Group &group) {
+    auto outline = [&](Group group) {
+      addNormFormulas(group);
       done.insert_range(group.getOps());
       outliner.outline(group);
     };

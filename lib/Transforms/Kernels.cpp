@@ -3,8 +3,11 @@
 #include "LLMDialect/Transforms/Kernels.h"
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Transforms/NormFormulas.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -49,6 +52,27 @@ bool llm::isRowOp(Operation *op) {
   ArrayRef<int64_t> shape =
       cast<ShapedType>(op->getResult(0).getType()).getShape();
   return shape.size() >= 2 && ShapedType::isStaticShape(shape.drop_front());
+}
+
+bool llm::isNormFormula(Operation *op) {
+  if (!op || !op->hasOneUse() || !isElementwise(op))
+    return false;
+  OpOperand &use = *op->use_begin();
+  if (!isa<RmsNormOp, LayerNormOp>(use.getOwner()) ||
+      use.getOperandNumber() == 0)
+    return false;
+  // With only one input, the norm binds no more buffers than without it.
+  auto generic = cast<linalg::GenericOp>(op);
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  return generic.isSingleInputOutput() &&
+         llvm::all_of(generic.getIndexingMapsArray(),
+                      std::mem_fn(&AffineMap::isIdentity)) &&
+         !generic.isInitTensor(generic.getDpsInitOperand(0)) &&
+         llvm::all_of(captured, [](Value value) {
+           return isScalar(value.getType()) &&
+                  matchPattern(value, m_Constant());
+         });
 }
 
 Value llm::getUpdatedOperand(Value result) {

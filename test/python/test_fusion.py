@@ -42,6 +42,16 @@ def binary(result, op, lhs, rhs):
 NORM = "%n = llm.rms_norm %x, %v {epsilon = 1.0e-5 : f32} : !x, tensor<40xf32>\n"
 
 
+def formula(result, body):
+    """`body` makes %r from an element %a of %v, and may use %one."""
+    return f"""{result} = linalg.map ins(%v : tensor<40xf32>) outs(%v : tensor<40xf32>)
+      (%a: f32, %unused: f32) {{
+        %one = arith.constant 1.0 : f32
+        {body}
+        linalg.yield %r : f32
+      }}\n"""
+
+
 def norm(x, v):
     return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * v
 
@@ -82,6 +92,19 @@ LAYERS = {
         + binary("%y", "subf", "%s", "%p")
         + binary("%z", "addf", "%x", "%x"),
         lambda x, v, a, b: (norm(x, v) * x @ (b - a).T, 2 * x),
+    ),
+    "formulas_as_weights_of_norms": (
+        formula("%offset", "%r = arith.addf %a, %one : f32")
+        + formula("%gain", "%r = math.exp %a : f32")
+        + formula("%bias", "%r = arith.subf %one, %a : f32")
+        + NORM.replace("%v", "%offset")
+        + matmul("%y", "%n")
+        + """%z = llm.layer_norm %x, %gain, %bias {epsilon = 1.0e-5 : f32}
+          : !x, tensor<40xf32>, tensor<40xf32>\n""",
+        lambda x, v, a, b: (
+            norm(x, v + 1) @ a.T,
+            norm(x - x.mean(-1, keepdims=True), np.exp(v)) + 1 - v,
+        ),
     ),
     "gather_and_branch": (
         matmul("%p", "%x")

@@ -1,5 +1,6 @@
 //===- Rows.cpp - Elementwise ops, and ops on one token at a time ---------===//
 
+#include "../Schedule/NormOperand.h"
 #include "LLMDialect/Numerics/Formulas.h"
 #include "LLMDialect/Transforms/Kernels.h"
 #include "Schedules.h"
@@ -43,9 +44,9 @@ static void launchNorm(Host host, NormOp op, Value bias, Expr rows) {
   Launch launch(host, "norm");
   launch.write(op, Extent::Rows);
   launch.read(op.getInput(), Extent::Rows);
-  launch.read(op.getWeight());
+  launch.read(getStoredVector(op.getWeight()));
   if (bias)
-    launch.read(bias);
+    launch.read(getStoredVector(bias));
 
   launch.run(
       rows, [&](Expr rows, Expr) { return rows * vectors; },
@@ -76,9 +77,10 @@ static void launchNorm(Host host, NormOp op, Value bias, Expr rows) {
             computeNormFactor(squares, size, op.getEpsilon().convertToFloat());
         p.loop(thread, size, kThreads, [&](Expr i) {
           Expr normalized = (load(input, i) - mean) * factor;
-          Expr value = normalized * load(p.getView(op.getWeight()).base, i);
+          Expr value =
+              normalized * loadNormOperand(p, op.getWeight(), i, kScalar);
           if (bias)
-            value = value + load(p.getView(bias).base, i);
+            value = value + loadNormOperand(p, bias, i, kScalar);
           (p.getView(op).at(row) + start + i).store(value);
         });
       });

@@ -1,5 +1,6 @@
 //===- Rows.cpp - Ops that work on one token at a time --------------------===//
 
+#include "../Schedule/NormOperand.h"
 #include "LLMDialect/Numerics/Formulas.h"
 #include "LLMDialect/Transforms/Kernels.h"
 #include "Schedules.h"
@@ -45,13 +46,12 @@ static void emitNorm(KernelBuilder &b, NormOp op, Value bias, Expr row) {
         computeNormFactor(squares, size, op.getEpsilon().convertToFloat());
 
     b.forVectors(size, kLanes, [&](Expr offset, int64_t lanes) {
-      auto load = [&](Pointer from) {
-        return (from + offset).load(lanes).toF32();
+      auto load = [&](Value operand) {
+        return loadNormOperand(b, operand, offset, lanes);
       };
-      Expr normalized = (load(input) - mean) * factor;
-      Expr value = normalized * load(b.getView(op.getWeight()).base);
-      (result + offset)
-          .store(bias ? value + load(b.getView(bias).base) : value);
+      Expr normalized = ((input + offset).load(lanes).toF32() - mean) * factor;
+      Expr value = normalized * load(op.getWeight());
+      (result + offset).store(bias ? value + load(bias) : value);
     });
   });
 }

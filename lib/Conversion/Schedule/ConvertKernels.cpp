@@ -4,6 +4,7 @@
 #include "LLMDialect/Conversion/LLMToLinalg.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
 #include "LLMDialect/Transforms/Kernels.h"
+#include "LLMDialect/Transforms/NormFormulas.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -67,6 +68,8 @@ static LogicalResult scheduleKernel(func::FuncOp kernel, MachineAttr cpu,
 
   SmallVector<Operation *> ops;
   for (Operation &op : body.without_terminator()) {
+    if (isNormFormula(&op))
+      continue;
     if (op.hasTrait<OpTrait::ConstantLike>())
       b.clone(op, b.scalars);
     else if (isa_and_present<LLMDialect>(op.getDialect()) || isElementwise(&op))

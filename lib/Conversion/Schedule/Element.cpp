@@ -1,6 +1,8 @@
 //===- Element.cpp - The body of an elementwise linalg.generic ------------===//
 
 #include "Kernel.h"
+#include "LLMDialect/Transforms/NormFormulas.h"
+#include "NormOperand.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -17,21 +19,26 @@ public:
                  int64_t lanes)
       : b(b), op(op), indices(std::move(indices)), lanes(lanes) {}
 
-  void emit() {
+  /// Gives the lanes of each result.
+  Exprs emit() {
     for (OpOperand &operand : op->getOpOperands())
       if (op.payloadUsesValueFromOperand(&operand))
         values[op.getMatchingBlockArgument(&operand)] = load(operand);
     for (Operation &nested : op.getBody()->without_terminator())
       emit(nested);
-    for (auto [result, yielded] : llvm::zip_equal(
-             op.getResults(), op.getBody()->getTerminator()->getOperands()))
-      b.getView(result).at(indices).store(getVector(yielded));
+    return llvm::map_to_vector(op.getBody()->getTerminator()->getOperands(),
+                               [&](Value value) { return getVector(value); });
   }
 
 private:
   Expr get(Value value) {
-    Expr known = values.lookup(value);
-    return known ? known : b.wrap(b.scalars.lookup(value));
+    if (Expr known = values.lookup(value))
+      return known;
+    if (Value scalar = b.scalars.lookupOrNull(value))
+      return b.wrap(scalar);
+    // A constant that a device program has not imported.
+    return values[value] =
+               b.wrap(b.clone(*value.getDefiningOp())->getResult(0));
   }
 
   bool varies(Value value) { return isa<VectorType>(get(value).getType()); }
@@ -128,5 +135,20 @@ private:
 
 void llm::emitElement(KernelBuilder &b, linalg::GenericOp op,
                       ArrayRef<Expr> indices, int64_t lanes) {
-  BodyVectorizer(b, op, Exprs(indices), lanes).emit();
+  Exprs elements = BodyVectorizer(b, op, Exprs(indices), lanes).emit();
+  for (auto [result, element] : llvm::zip_equal(op.getResults(), elements))
+    b.getView(result).at(indices).store(element);
+}
+
+Value llm::getStoredVector(Value operand) {
+  Operation *op = operand.getDefiningOp();
+  return isNormFormula(op) ? op->getOperand(0) : operand;
+}
+
+Expr llm::loadNormOperand(KernelBuilder &b, Value operand, Expr first,
+                          int64_t lanes) {
+  auto op = operand.getDefiningOp<linalg::GenericOp>();
+  if (isNormFormula(op))
+    return BodyVectorizer(b, op, {first}, lanes).emit()[0].toF32();
+  return (b.getView(operand).base + first).load(lanes).toF32();
 }

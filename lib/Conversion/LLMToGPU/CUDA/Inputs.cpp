@@ -2,6 +2,7 @@
 
 #include "Inputs.h"
 
+#include "../../Schedule/NormOperand.h"
 #include "../Schedules.h"
 #include "TensorCores.h"
 
@@ -14,7 +15,7 @@ static constexpr int64_t kWidth = WeightFragments::kLaneColumns;
 void MatmulInput::addTo(Launch &launch) const {
   launch.read(tensor, Extent::Rows);
   if (norm)
-    launch.read(norm.getWeight());
+    launch.read(getStoredVector(norm.getWeight()));
 }
 
 Expr MatmulInput::getNormFactor(Expr squares) const {
@@ -24,29 +25,38 @@ Expr MatmulInput::getNormFactor(Expr squares) const {
                            norm.getEpsilon().convertToFloat());
 }
 
+/// The chunk at `first` of `size` columns, with zeros past their end.
+static Expr loadChunk(Expr first, int64_t size,
+                      function_ref<Expr(Expr first, int64_t lanes)> load) {
+  auto loadInside = [&](Expr first, int64_t lanes) {
+    Expr loaded =
+        load(minimum(first, size - std::max<int64_t>(lanes, 1)), lanes);
+    return select(first < size, loaded, 0);
+  };
+  if (size % kWidth == 0)
+    return loadInside(first, kWidth);
+  return gatherLanes(kWidth,
+                     [&](int64_t i) { return loadInside(first + i, kScalar); });
+}
+
 InputChunks::InputChunks(ProgramBuilder &p, const MatmulInput &input,
                          Exprs columns)
     : p(p), input(input), firstColumns(std::move(columns)) {
   if (input.norm)
     for (Expr first : firstColumns)
       normWeights.push_back(
-          loadChunk(p.getView(input.norm.getWeight()).base, first));
-}
-
-Expr InputChunks::loadChunk(Pointer row, Expr first) {
-  int64_t size = input.columns;
-  if (size % kWidth != 0)
-    return gatherLanes(kWidth, [&](int64_t i) {
-      return loadPadded(row, first + i, size, INT64_MAX);
-    });
-  Expr loaded = (row + minimum(first, size - kWidth)).load(kWidth).toF32();
-  return select(first < size, loaded, 0);
+          loadChunk(first, input.columns, [&](Expr column, int64_t lanes) {
+            return loadNormOperand(p, input.norm.getWeight(), column, lanes);
+          }));
 }
 
 void InputChunks::load(Expr token) {
   Pointer row = p.getView(input.tensor).at(token);
   for (Expr first : firstColumns)
-    values.push_back(loadChunk(row, first));
+    values.push_back(
+        loadChunk(first, input.columns, [&](Expr column, int64_t lanes) {
+          return (row + column).load(lanes).toF32();
+        }));
   Expr maxima = p.splat(0, kWidth), sums = maxima;
   for (auto [i, value] : llvm::enumerate(values)) {
     if (input.norm) {

@@ -40,8 +40,6 @@ public:
   Expr max, squares;
 
 private:
-  Expr loadChunk(Pointer row, Expr first);
-
   ProgramBuilder &p;
   const MatmulInput &input;
   Exprs firstColumns, normWeights, values;

@@ -2,6 +2,7 @@
 
 #include "Matmuls.h"
 
+#include "../../Schedule/NormOperand.h"
 #include "../Epilogue.h"
 #include "../Schedules.h"
 #include "TensorCores.h"
@@ -39,7 +40,7 @@ int64_t Matmuls::countShares(int64_t panels) {
 }
 
 bool Matmuls::hasSettledWeights() {
-  if (input.norm && !host.isSettled(input.norm.getWeight()))
+  if (input.norm && !host.isSettled(getStoredVector(input.norm.getWeight())))
     return false;
   return llvm::all_of(branches, [&](Branch &branch) {
     return llvm::all_of(branch.matmuls, [&](QuantizedMatmulOp op) {
