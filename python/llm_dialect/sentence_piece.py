@@ -16,6 +16,7 @@ from tokenizers import (
     processors,
 )
 
+from llm_dialect import added_tokens
 from llm_dialect.support import Error, read_bytes
 
 _SPACE = "▁"
@@ -92,10 +93,7 @@ def _add_tokens(
         for number, piece in enumerate(proto.pieces)
         if piece.type in (_Piece.UNKNOWN, _Piece.CONTROL, _Piece.USER_DEFINED)
     }
-    for text, number in added.items():
-        tokens[number] = AddedToken(text, normalized=False, special=True)
-    for number, fields in (config.get("added_tokens_decoder") or {}).items():
-        tokens[int(number)] = AddedToken(**fields)
+    tokens |= added_tokens.read(config, added)
     for number, token in sorted(tokens.items()):
         tokenizer.add_tokens([token])
         if tokenizer.token_to_id(token.content) != number:

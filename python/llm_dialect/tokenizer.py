@@ -8,7 +8,7 @@ from typing import Any
 import tokenizers
 from tokenizers import normalizers
 
-from llm_dialect import chat_template
+from llm_dialect import added_tokens, chat_template
 from llm_dialect.support import Error, read_object, read_text
 
 # A noncharacter. Inside a control token's spelling it hides the token from the matcher, which
@@ -94,19 +94,33 @@ class Tokenizer:
 
 
 def _read_tokenizer(folder: Path, config: dict[str, Any]) -> tokenizers.Tokenizer:
+    added = _read_optional(folder / "added_tokens.json")
     if (file := folder / "tokenizer.json").is_file():
         text = read_text(file)
         try:
-            return tokenizers.Tokenizer.from_str(text)
+            tokenizer = tokenizers.Tokenizer.from_str(text)
         except Exception as error:  # The library raises nothing narrower.
             raise Error(f"{file} is not a valid tokenizer: {error}") from error
+        try:
+            _add_missing_tokens(tokenizer, added_tokens.read(config, added))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise Error(f"the added tokens of {folder} are not valid: {error}") from error
+        return tokenizer
     if (file := folder / "tokenizer.model").is_file():
         from llm_dialect import sentence_piece
 
-        return sentence_piece.read(file, config, _read_optional(folder / "added_tokens.json"))
+        return sentence_piece.read(file, config, added)
     raise Error(
         f"{folder} has no tokenizer.json or tokenizer.model, which is needed to run on text"
     )
+
+
+def _add_missing_tokens(
+    tokenizer: tokenizers.Tokenizer, tokens: dict[int, tokenizers.AddedToken]
+) -> None:
+    """A fine-tuned model may list its new tokens only in the settings."""
+    known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    tokenizer.add_tokens([tokens[n] for n in sorted(tokens) if tokens[n].content not in known])
 
 
 def _read_optional(file: Path) -> dict[str, Any]:

@@ -61,6 +61,20 @@ def test_control_tokens_in_a_prompt_stay_text(style, tmp_path):
     assert "".join(tokenizer.decode(ids)) == "a</s><s>b"
 
 
+@pytest.mark.parametrize("file", ["tokenizer_config.json", "added_tokens.json"])
+def test_tokens_that_only_the_settings_add(file, tmp_path):
+    size = Tokenizer(save(tmp_path)).size
+    new = {"<turn>": size + 1, "<done>": size}
+    if file == "added_tokens.json":
+        (save(tmp_path, eos_token="<done>") / file).write_text(json.dumps(new))
+    else:
+        listed = {n: {"content": text, "special": True} for text, n in new.items()}
+        save(tmp_path, eos_token="<done>", added_tokens_decoder=listed)
+    tokenizer = Tokenizer(tmp_path)
+    assert (tokenizer.size, tokenizer.end_token) == (size + 2, size)
+    assert tokenizer.encode("<turn>a<done>") == reference(tmp_path).encode("<turn>a<done>")
+
+
 def test_files_saved_on_windows(tmp_path):
     (save(tmp_path) / "chat_template.jinja").write_text(TEMPLATE)
     expected = Tokenizer(tmp_path).encode_chat(PROMPT)
