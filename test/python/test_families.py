@@ -63,6 +63,12 @@ def test_on_cuda(name, family, compiled):
     assert_matches(bundle, family(name), "q0f32", EXACT, count=count, decode_from=count - 2)
 
 
+def test_gemma_on_tensor_cores(family, compile_model):
+    """Its norms compute `1 + weight` themselves, also inside the programs of matmuls."""
+    bundle = compile_model(family("gemma3"), "q4_0", activations="f16", device="cuda:sm_90a")
+    assert_matches(bundle, family("gemma3"), "q4_0", 1e-2, count=6, decode_from=4)
+
+
 @pytest.mark.parametrize("name", ["gemma3", "rwkv"])
 def test_default_options(name, family, compile_model):
     assert_matches(compile_model(family(name), "q4_0"), family(name), "q4_0", INT8)
@@ -170,6 +176,7 @@ OLD_YARN = {"type": "yarn", "factor": 8.0, "beta_fast": 4, "beta_slow": 0.5, "tr
     ("name", "changes"),
     [
         ("mistral", {"layer_types": ["full_attention", "sliding_attention"]}),
+        ("mistral", {"model_type": "ministral"}),
         (
             "mistral",
             {"sliding_window": None, "rope_parameters": longrope(12), "rms_norm_eps": ABSENT}
