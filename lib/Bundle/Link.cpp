@@ -91,8 +91,25 @@ static Error linkMachO(const Triple &triple, const std::string &object,
                  library, object, stub});
 }
 
+/// LLD maps its output, and so dies of SIGBUS on a full disk. Writing as much
+/// beforehand gives an error instead.
+static Error checkRoom(const std::string &object, const std::string &library) {
+  // A library has its object's content, and headers and gaps of a few pages.
+  constexpr uint64_t kExtraBytes = 128 << 10;
+  uint64_t bytes = 0;
+  if (std::error_code code = llvm::sys::fs::file_size(object, bytes))
+    return makeFileError(object, code.message());
+  llvm::FileRemover remover(library);
+  return writeFile(library, [&](raw_ostream &stream) {
+    stream.indent(bytes + kExtraBytes);
+    return Error::success();
+  });
+}
+
 Error llm::linkLibrary(const Triple &triple, const std::string &object,
                        const std::string &library) {
+  if (Error error = checkRoom(object, library))
+    return error;
   return (triple.isOSBinFormatMachO() ? linkMachO : linkELF)(triple, object,
                                                              library);
 }

@@ -4,6 +4,7 @@
 
 #include "LLMDialect/Support/Files.h"
 #include "Manifest.h"
+#include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Signals.h"
 
@@ -11,6 +12,7 @@
 #include <fcntl.h>
 #include <random>
 #include <sys/file.h>
+#include <thread>
 #include <unistd.h>
 
 using namespace mlir;
@@ -78,13 +80,26 @@ static int tryLock(const fs::path &folder) {
   return -1;
 }
 
+/// While the result lives, no other compiler stages or swaps a bundle in
+/// `parent`. Each is brief, so a lock that lasts is not theirs and is ignored.
+static auto takeTurn(const fs::path &parent) {
+  int descriptor = tryLock(parent);
+  for (int left = 1000; left && descriptor < 0 && errno == EWOULDBLOCK;
+       --left) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    descriptor = tryLock(parent);
+  }
+  return llvm::scope_exit([descriptor] {
+    if (descriptor >= 0)
+      ::close(descriptor);
+  });
+}
+
 /// Removes the staged folders of compilers that were killed.
 static void removeLeftovers(const fs::path &parent, StringRef prefix) {
   std::error_code ignored;
   for (const fs::path &path : list(parent, ignored)) {
-    // An empty one may belong to a compiler that is about to lock it.
-    if (!path.filename().native().starts_with(prefix) ||
-        fs::is_empty(path, ignored))
+    if (!path.filename().native().starts_with(prefix))
       continue;
     if (int descriptor = tryLock(path); descriptor >= 0) {
       fs::remove_all(path, ignored);
@@ -112,16 +127,18 @@ Error StagedFolder::create(StringRef path) {
     return makeFileError(path, code.message());
   if (!destination.has_filename())
     destination = destination.parent_path();
+  fs::path parent = destination.parent_path();
+  fs::create_directories(parent, code);
+  if (code)
+    return check(parent, code);
+
+  auto turn = takeTurn(parent);
   if (Error error = findUsersFiles(destination).takeError())
     return error;
   if (fs::equivalent(destination, ".", ignored))
     return makeFileError(path, "the current folder cannot be replaced; name "
                                "the bundle from outside it");
 
-  fs::path parent = destination.parent_path();
-  fs::create_directories(parent, code);
-  if (code)
-    return check(parent, code);
   std::string prefix = "." + destination.filename().native() + ".llm-partial-";
   removeLeftovers(parent, prefix);
   fs::path fresh = parent / (prefix + llvm::utohexstr(std::random_device()()));
@@ -192,6 +209,7 @@ static std::error_code swapFolders(const fs::path &staging,
 }
 
 Error StagedFolder::commit() {
+  auto turn = takeTurn(destination.parent_path());
   // This succeeds only if there is nothing to lose.
   std::error_code code;
   fs::rename(staging, destination, code);

@@ -1,26 +1,17 @@
-"""`llm-translate --emit-bundle`: stored weights, linking, and the safety of the folder."""
+"""`llm-translate --emit-bundle`: stored weights and linking."""
 
 import ctypes
 import json
-import signal
 import struct
-import subprocess
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import tensor_files
-from harness import BIN, Bundle, run, tool
+from emitting import IDENTITY, TYPES, contents, emit, load, lower, stored, type_of
+from harness import Bundle, run, tool
 from oracles import SCHEMES, relative_l2, round_trip
-
-TYPES = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "i32": np.int32}
-IDENTITY = "func.func @f(%x: tensor<4xf32>) -> tensor<4xf32> { return %x : tensor<4xf32> }"
-
-
-def type_of(array):
-    (name,) = (name for name, dtype in TYPES.items() if dtype == array.dtype)
-    return "tensor<" + "x".join([*map(str, array.shape), name]) + ">"
 
 
 def quantized_of(name, weight, scheme, definition):
@@ -36,33 +27,8 @@ def quantized_of(name, weight, scheme, definition):
     }}"""
 
 
-def load(file, name, array, value="%w"):
-    return f'{value} = llm.weight "{file}" "{name}" : {type_of(array)}\n'
-
-
-def stored(file, array):
-    """A module that returns `array` from a weights file."""
-    tensor_files.save(file, {"w": array})
-    result = type_of(array)
-    return f"func.func @f() -> {result} {{ {load(file, 'w', array)} return %w : {result} }}"
-
-
 def all_rows(bundle, name, weight):
     return bundle.call(name, np.arange(len(weight), dtype=np.int32))
-
-
-def lower(source, *flags):
-    return tool("llm-opt", *flags, "--llm-lower-to-cpu", stdin=source).stdout
-
-
-def emit(lowered, folder, *flags, status=0):
-    return tool(
-        "llm-translate", "--emit-bundle", "-", "-o", folder, *flags, stdin=lowered, status=status
-    )
-
-
-def contents(folder):
-    return {str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()}
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -162,6 +128,15 @@ def test_only_finite_weights_pass(dtype, rng, tmp_path):
         assert "w.safetensors': tensor 'w' holds a NaN or an infinity" in error
 
 
+@pytest.mark.parametrize("scheme", ["q0f16", "q4_0", "q8_0", "q4f16_1", "e4m3_e4m3_f16"])
+def test_quantizing_hides_no_nan(scheme, tmp_path):
+    file, weight = tmp_path / "w.safetensors", np.ones((17, 33), np.float32)
+    weight[-1, -1] = np.nan
+    tensor_files.save(file, {"w": weight})
+    lowered = lower(quantized_of("f", weight, scheme, load(file, "w", weight)))
+    assert "tensor 'w' holds a NaN" in emit(lowered, tmp_path / "bundle", status=1).stderr
+
+
 def test_weights_file_and_progress(tmp_path):
     array = np.arange(3_000_001, dtype=np.int32)
     lowered = lower(stored(tmp_path / "w.safetensors", array))
@@ -189,71 +164,6 @@ def test_file_that_changed_or_went(tmp_path):
     manifest = Bundle(folder).manifest
     assert manifest["weights_file"] is None
     assert manifest["weights"] == [{"name": "w", "bytes": 64, "shape": [4], "dtype": "f32"}]
-
-
-def test_failure_leaves_the_old_bundle(tmp_path):
-    file, folder = tmp_path / "w.safetensors", tmp_path / "out" / "bundle"
-    emit(lower(IDENTITY), folder)
-    before = contents(folder.parent)
-    emit(lower(stored(file, np.full(4, np.nan, np.float32))), folder, status=1)
-    assert contents(folder.parent) == before
-    assert list(folder.parent.iterdir()) == [folder]
-
-
-def test_kill_leaves_the_old_bundle(tmp_path):
-    folder, source = tmp_path / "out" / "bundle", tmp_path / "lowered.mlir"
-    identity = lower(IDENTITY)
-    emit(identity, folder)
-    before = contents(folder)
-    # A sparse file of 4 GB: far more than is copied before the signal arrives.
-    file, count = tmp_path / "w.safetensors", 32768 * 32768
-    header = {"w": {"dtype": "F32", "shape": [32768, 32768], "data_offsets": [0, 4 * count]}}
-    with file.open("wb") as stream:
-        stream.truncate(stream.write(tensor_files.pack(header)) + 4 * count)
-    result = "tensor<32768x32768xf32>"
-    body = f'%w = llm.weight "{file}" "w" : {result} return %w : {result}'
-    source.write_text(lower(f"func.func @f() -> {result} {{ {body} }}"))
-
-    command = [BIN / "llm-translate", "--emit-bundle", source, "--progress", "-o", folder]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert contents(folder) == before
-    emit(identity, folder)
-    assert list(folder.parent.iterdir()) == [folder]
-
-
-def test_replacing_keeps_what_the_user_added(tmp_path):
-    folder, link = tmp_path / "bundle", tmp_path / "link"
-    with_weights = lower(stored(tmp_path / "w.safetensors", np.ones(4, np.float32)))
-    emit(with_weights, folder)
-    (folder / "notes").mkdir()
-    added = {"notes/a.txt": b"mine", "tokenizer.json": b"{}"}
-    for name, data in added.items():
-        (folder / name).write_bytes(data)
-    link.symlink_to(folder)
-    emit(lower(IDENTITY), f"{link}/", "--no-weights")
-    after = contents(folder)
-    assert link.is_symlink()
-    assert set(after) == {"manifest.json", "model.h", "model.o", "model.so", *added}
-    assert added.items() <= after.items()
-
-    (folder / "weights.safetensors").write_text("mine too")
-    assert "would overwrite this file" in emit(with_weights, folder, status=1).stderr
-    assert (folder / "weights.safetensors").read_text() == "mine too"
-
-
-def test_other_folders_and_files_are_not_replaced(tmp_path):
-    lowered, file = lower(IDENTITY), tmp_path / "manifest.json"
-    file.write_text('{"name": "a web app", "files": ["manifest.json"]}')
-    before = contents(tmp_path)
-    assert "neither empty nor a bundle" in emit(lowered, tmp_path, status=1).stderr
-    assert "Not a directory" in emit(lowered, file, status=1).stderr
-    assert contents(tmp_path) == before
-    (tmp_path / "empty").mkdir()
-    emit(lowered, tmp_path / "empty")
-    assert Bundle(tmp_path / "empty").manifest["functions"][0]["symbol"] == "llm_entry_f"
 
 
 @pytest.mark.parametrize("action", ["--emit-bundle", "--emit-llvm", "--emit-object"])

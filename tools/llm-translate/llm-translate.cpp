@@ -13,6 +13,8 @@
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
+#include <csignal>
+
 using namespace mlir;
 using namespace mlir::llm;
 using llvm::createStringError;
@@ -168,6 +170,8 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(
       argc, argv,
       "Imports models into the llm dialect, and emits lowered code\n");
+  // Past `ulimit -f` a write should fail, as it does on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   llvm::install_fatal_error_handler([](void *, const char *reason, bool) {
     report(reason);
     std::_Exit(1);
