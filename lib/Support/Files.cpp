@@ -4,6 +4,8 @@
 
 #include "llvm/Support/Path.h"
 
+#include <cmath>
+
 using namespace mlir;
 using namespace mlir::llm;
 using llvm::Error;
@@ -107,6 +109,16 @@ static bool isNestedTooDeeply(StringRef text) {
   return false;
 }
 
+void llm::guardIntegerCasts(json::Value &value) {
+  constexpr double kFirstTooLarge = 0x1p63;
+  if (json::Array *array = value.getAsArray())
+    llvm::for_each(*array, guardIntegerCasts);
+  else if (json::Object *object = value.getAsObject())
+    llvm::for_each(llvm::make_second_range(*object), guardIntegerCasts);
+  else if (value.getAsNumber() == kFirstTooLarge && !value.getAsUINT64())
+    value = std::nextafter(kFirstTooLarge, 2 * kFirstTooLarge);
+}
+
 Expected<json::Object> InputFile::readJson(uint64_t offset,
                                            uint64_t length) const {
   if (length > kMaxJsonBytes)
@@ -125,6 +137,7 @@ Expected<json::Object> InputFile::readJson(uint64_t offset,
   Expected<json::Value> value = json::parse(text);
   if (!value)
     return makeFileError(path, "invalid JSON: " + toString(value.takeError()));
+  guardIntegerCasts(*value);
   if (json::Object *object = value->getAsObject())
     return std::move(*object);
   return makeFileError(path, "expected a JSON object");

@@ -241,8 +241,9 @@ void Parser::parse(GGUFHeader &header) {
   uint64_t keys = readCount("keys", GGUFHeader::kMaxKeys);
   while (header.metadata.size() < keys && isFine()) {
     std::string key = readName("key");
-    if (!header.metadata.try_emplace(std::move(key), readValue(readType()))
-             .second)
+    json::Value value = readValue(readType());
+    guardIntegerCasts(value);
+    if (!header.metadata.try_emplace(std::move(key), std::move(value)).second)
       fail("it is listed twice");
   }
   while (header.tensors.size() < tensors && isFine())

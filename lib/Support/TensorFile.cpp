@@ -56,18 +56,32 @@ Type TensorFile::getElementType(MLIRContext *context, StringRef dtype) {
   return known ? known->getType(Builder(context)) : Type();
 }
 
+// Bounds what the users of a tensor list compute and allocate.
+static constexpr uint64_t kMaxTensors = 1 << 18, kMaxRank = 16,
+                          kMaxElements = uint64_t{1} << 40;
+
 Error TensorFile::add(StringRef name, Tensor tensor) {
   auto fail = [&](const Twine &problem) {
     return makeFileError(path, "tensor '" + name + "' " + problem);
   };
-  if (llvm::any_of(tensor.shape, [](int64_t size) { return size < 0; }))
-    return fail("has a negative size");
+  if (tensors.size() == kMaxTensors)
+    return makeFileError(path, "the tensors exceed the limit of " +
+                                   Twine(kMaxTensors));
+  if (tensor.shape.size() > kMaxRank)
+    return fail("exceeds the limit of " + Twine(kMaxRank) + " axes");
+  uint64_t elements = 1;
+  for (int64_t size : tensor.shape) {
+    if (size < 0)
+      return fail("has a negative size");
+    // An empty axis must not hide the others, whose product may be taken first.
+    elements = llvm::SaturatingMultiply<uint64_t>(elements, size ? size : 1);
+  }
+  if (elements > kMaxElements)
+    return fail("exceeds the limit of 2^" + Twine(llvm::Log2_64(kMaxElements)) +
+                " elements");
   // A tensor of another dtype does no harm until it is asked for.
   if (const Dtype *dtype = lookupDtype(tensor.dtype)) {
-    uint64_t bytes = dtype->bytes;
-    for (uint64_t size : tensor.shape)
-      bytes = llvm::SaturatingMultiply(bytes, size);
-    if (bytes != tensor.size)
+    if (dtype->bytes * ShapedType::getNumElements(tensor.shape) != tensor.size)
       return fail(formatv("has {0} bytes, which does not fit {1} {2}",
                           tensor.size, tensor.dtype,
                           llvm::interleaved_array(tensor.shape)));
@@ -218,7 +232,10 @@ Error TensorFile::readWeightMap(const json::Object &shards) {
       return makeFileError(path,
                            "tensor '" + name + "' is in '" + shard +
                                "', which is not a file inside the folder");
-    TensorFile &file = opened[shard];
+    // A shard is read once, however the index spells its name.
+    SmallString<64> plain(shard);
+    llvm::sys::path::remove_dots(plain);
+    TensorFile &file = opened[plain];
     if (file.path.empty()) {
       file.path = joinPath(llvm::sys::path::parent_path(path), shard);
       if (Error error = file.readSafetensors())
@@ -228,7 +245,8 @@ Error TensorFile::readWeightMap(const json::Object &shards) {
       files.push_back(std::move(file.files.front()));
     }
     if (auto found = file.tensors.find(name); found != file.tensors.end())
-      tensors[name] = found->second;
+      if (Error error = add(name, found->second))
+        return error;
   }
   return Error::success();
 }

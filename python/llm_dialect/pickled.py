@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from llm_dialect.checkpoint import INDEX, is_pickled, weight_files
-from llm_dialect.support import Error, note
+from llm_dialect.support import Error, check_content, note
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -95,12 +95,9 @@ def _load(file: Path) -> dict[str, "Tensor"]:
 
 
 def _check_archive(file: Path) -> None:
-    with file.open("rb") as stream:
-        start = stream.read(64)
-    if not start:
+    check_content(file)
+    if not file.stat().st_size:
         raise Error(f"{file} is empty")
-    if start.startswith(b"version https://git-lfs"):
-        raise Error(f"{file} is a Git LFS pointer; run `git lfs pull`")
     if not zipfile.is_zipfile(file):
         raise Error(
             f"{file} is cut off, or in the format from before PyTorch 1.6, "

@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import sys
 from pathlib import Path
 from typing import Any
@@ -31,18 +32,29 @@ def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def _check_size(file: Path) -> None:
+def check_content(file: Path) -> None:
+    """Refuses what stands in the place of a file but has none of its content."""
+    # Reading a pipe or a device may never end.
+    if not stat.S_ISREG(file.stat().st_mode):
+        raise Error(f"{file} is not a regular file")
+    with file.open("rb") as stream:
+        if stream.read(64).startswith(b"version https://git-lfs"):
+            raise Error(f"{file} is a Git LFS pointer; run `git lfs pull`")
+
+
+def _check_small_file(file: Path) -> None:
+    check_content(file)
     if file.stat().st_size > MAX_TEXT_BYTES:
         raise Error(f"{file} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
 
 
 def read_bytes(file: Path) -> bytes:
-    _check_size(file)
+    _check_small_file(file)
     return file.read_bytes()
 
 
 def read_text(file: Path) -> str:
-    _check_size(file)
+    _check_small_file(file)
     try:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -51,8 +63,10 @@ def read_text(file: Path) -> str:
 
 def read_object(file: Path) -> dict[str, Any]:
     """Reads a file that holds one JSON object."""
+    if not (text := read_text(file)):
+        raise Error(f"{file} is empty")
     try:
-        value = json.loads(read_text(file))
+        value = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise Error(f"{file} is not valid JSON: {error}") from error
     if not isinstance(value, dict):

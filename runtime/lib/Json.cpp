@@ -3,6 +3,7 @@
 #include "Json.h"
 
 #include <nlohmann/json.hpp>
+#include <tuple>
 #include <utility>
 
 using nlohmann::json;
@@ -21,10 +22,12 @@ Json Json::parse(std::string_view text, const std::string &file) {
     if (depth > maxDepth)
       fail(LLM_BAD_BUNDLE, file, ": its JSON is nested deeper than ", maxDepth,
            " levels");
-    return true;
+    return false;
   };
   try {
-    return {std::make_shared<json>(json::parse(text, limitDepth)), file, ""};
+    // With a callback, the parser takes quadratic time over what it keeps.
+    std::ignore = json::parse(text, limitDepth);
+    return {std::make_shared<json>(json::parse(text)), file, ""};
   } catch (const json::exception &error) {
     fail(LLM_BAD_BUNDLE, file, ": not valid JSON: ", error.what());
   }
@@ -46,6 +49,8 @@ Json Json::operator[](const std::string &key) const {
 std::vector<Json> Json::asArray() const {
   if (!value->is_array())
     reject("must be an array");
+  if (value->size() > maxElements)
+    reject("is over the limit of ", maxElements, " elements");
   std::vector<Json> elements;
   elements.reserve(value->size());
   for (const json &element : *value)

@@ -19,6 +19,7 @@ class Json {
 public:
   static constexpr int64_t maxBytes = int64_t{16} << 20;
   static constexpr int maxDepth = 32;
+  static constexpr size_t maxElements = size_t{1} << 18;
 
   static Json parse(std::string_view text, const std::string &file);
 

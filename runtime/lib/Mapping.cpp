@@ -83,6 +83,10 @@ Mapping Mapping::openFile(const std::string &path) {
   if (mmap(mapping.start, status.st_size, PROT_READ, MAP_PRIVATE | MAP_FIXED,
            file.number, 0) == MAP_FAILED)
     fail(LLM_BAD_BUNDLE, path, ": cannot map: ", std::strerror(errno));
+  if (mapping.text().starts_with("version https://git-lfs"))
+    fail(LLM_BAD_BUNDLE, path,
+         ": the file is a Git LFS pointer; fetch its content with 'git lfs "
+         "pull'");
   return mapping;
 }
 

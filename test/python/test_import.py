@@ -9,7 +9,7 @@ import pytest
 
 import checkpoints
 import tensor_files
-from harness import tool
+from harness import BIN, run, tool
 from oracles import relative_l2
 
 LLAMA = {
@@ -174,7 +174,11 @@ def entry(shape, offsets):
         (tensor_files.pack({"a": 1}), "'a' needs a dtype"),
         (tensor_files.pack({"a": entry([2], [8, 0])}), "invalid data_offsets"),
         (tensor_files.pack({"a": entry([-1], [0, 4])}), "negative size"),
-        (tensor_files.pack({"a": entry([2**32, 2**32], [0, 0])}), "does not fit"),
+        (tensor_files.pack({"a": entry([2**20, 2**20], [0, 0])}), "does not fit"),
+        (tensor_files.pack({"a": entry([2**32, 2**32], [0, 0])}), r"limit of 2\^40 elements"),
+        (tensor_files.pack({"a": entry([2**62, 2**62, 0], [0, 0])}), r"limit of 2\^40 elements"),
+        (tensor_files.pack({"a": entry([1] * 17, [0, 4])}), "limit of 16 axes"),
+        (tensor_files.pack({"a": entry([1], [2.0**63, 4])}), "'a' needs a dtype"),
         (tensor_files.pack({"a": entry([2], [0, 8]), "b": entry([2], [4, 12])}), "overlaps"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -182,6 +186,19 @@ def entry(shape, offsets):
 def test_bad_weights_file(folder, content, message):
     folder.configure(LLAMA).weights.write_bytes(content)
     assert re.search(f"model.safetensors.*{message}", folder.error())
+
+
+def test_too_many_tensors(folder):
+    header = dict.fromkeys(range(2**18 + 1), entry([0], [0, 0]))
+    folder.configure(LLAMA).weights.write_bytes(tensor_files.pack(header))
+    assert "model.safetensors': the tensors exceed the limit of 262144" in folder.error()
+
+
+def test_a_shard_with_many_spellings_is_opened_once(folder):
+    tensors = folder.tensors()
+    tensor_files.save(folder.path / "part", tensors)
+    folder.index({f"x{i}": "./" * i + "part" for i in range(99)} | dict.fromkeys(tensors, "part"))
+    run(["prlimit", "--nofile=32", BIN / "llm-translate", "--import-model", folder.path])
 
 
 def test_damaged_headers_never_crash(folder, rng):

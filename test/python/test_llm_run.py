@@ -173,6 +173,7 @@ def test_names_a_mismatched_array(functions, array, message):
         (lambda data: data.replace(b"NUMPY\1", b"NUMPY\4"), ".npy format version 4.0"),
         (lambda data: data.replace(b"(1,", b"(-1,"), "damaged .npy header: expected a size"),
         (lambda data: data.replace(b"(1,", b"(9" + b"0" * 17 + b","), "the array is over"),
+        (lambda data: data.replace(b"(1,", b"(4" + b"0" * 10 + b","), "the file is cut off"),
     ],
 )
 def test_names_a_damaged_file(functions, tmp_path, damage, message):

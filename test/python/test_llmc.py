@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -22,6 +24,7 @@ TOKENS = 258
 CONFIG = checkpoints.llama(
     vocab_size=320, num_hidden_layers=1, max_position_embeddings=1 << 16, eos_token_id=1
 )
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
 
 @pytest.fixture(autouse=True)
@@ -155,6 +158,37 @@ def test_failed_compile_keeps_the_bundle(model, bundle, tmp_path):
     assert list(out.parent.iterdir()) == [out]
 
 
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda file: file.write_text(LFS_POINTER), "is a Git LFS pointer"),
+        (lambda file: os.truncate(file, 0), "is empty"),
+        (lambda file: os.truncate(file, file.stat().st_size - 1), "is cut off"),
+        (lambda file: file.unlink(), "is missing"),
+    ],
+    ids=["pointer", "empty", "cut", "missing"],
+)
+def test_damaged_shard(damage, cause, tmp_path):
+    model = checkpoints.save(CONFIG, tmp_path / "model", shard_size="200KB")
+    shard = max(model.glob("*.safetensors"))
+    damage(shard)
+    assert f"{shard}': the file {cause}" in refusal("compile", model, "-o", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "manifest.json", "weights.safetensors"])
+def test_lfs_pointer_in_a_bundle(name, bundle, tmp_path):
+    clone = shutil.copytree(bundle, tmp_path / "clone")
+    (clone / name).write_text(LFS_POINTER)
+    assert re.search(f"{name}.* is a Git LFS pointer", refusal("run", clone, "--prompt=a"))
+
+
+def test_a_pipe_is_not_waited_for(model):
+    (model / "model.safetensors").unlink()
+    os.mkfifo(model / "model.safetensors.index.json")
+    assert "index.json is not a regular file" in refusal("inspect", model)
+
+
 def test_compile_does_not_replace_another_folder(model):
     before = contents(model)
     assert "bundle" in refusal("compile", model, "-o", model)
@@ -209,11 +243,29 @@ def test_cache_follows_the_compiler_and_the_cpu(model, tmp_path):
     assert compiles(host | {"cpu": "another"})
 
 
-def test_concurrent_runs_compile_once(model):
+def test_concurrent_runs_compile_once(model, bundle, cache):
+    def answer_in(scheme):
+        return answer(model, f"--quantization={scheme}")
+
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(answer, [model] * 3))
-    assert sum(map(compiled, results)) == 1
-    assert len({result.stdout for result in results}) == 1
+        other, *same = pool.map(answer_in, ["q8_0", "q0f32", "q0f32", "q0f32"])
+    assert compiled(other)
+    assert sum(map(compiled, same)) == 1
+    assert {result.stdout for result in same} == {answer(bundle).stdout}
+    assert answer_in("q8_0").stdout == other.stdout
+    assert len(list(cache.glob("*/*/manifest.json"))) == 2
+
+
+def test_a_killed_compile_does_not_spoil_the_cache(model, bundle, cache):
+    command = [*harness.LLMC, "inspect", model, "--quantization=q0f32"]
+    env = os.environ | harness.LLMC_ENV
+    with subprocess.Popen(command, env=env, start_new_session=True) as process:
+        while not list(cache.glob("*/.*.llm-partial-*")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert answer(model, "--quantization=q0f32").stdout == answer(bundle).stdout
+    assert not list(cache.glob("*/.*"))
 
 
 @pytest.mark.parametrize("cause", [signal.SIGINT, signal.SIGTERM, signal.SIGPIPE])

@@ -7,6 +7,7 @@
 
 #include <climits>
 #include <cmath>
+#include <ctime>
 
 using namespace llm::runtime;
 
@@ -127,6 +128,17 @@ TEST_F(BundleTest, RefusesFilesThatAreCutOff) {
       std::filesystem::resize_file(folder / file, size * eighths / 8);
       EXPECT_TRUE(failsWith(load(), LLM_BAD_BUNDLE, file));
     }
+}
+
+TEST_F(BundleTest, RefusesAHugeArrayQuickly) {
+  std::string objects = "[{}";
+  for (int i = 0; i < 1 << 18; ++i)
+    objects += ",{}";
+  edit(manifest, "[]", objects + "]");
+  std::clock_t start = std::clock();
+  EXPECT_TRUE(failsWith(load(), LLM_BAD_BUNDLE,
+                        "features is over the limit of 262144 elements"));
+  EXPECT_LT(std::clock() - start, 5 * CLOCKS_PER_SEC);
 }
 
 TEST(HostTest, NamesBothSidesAndTheFix) {

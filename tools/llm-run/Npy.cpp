@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 
 static_assert(std::endian::native == std::endian::little);
@@ -153,11 +154,24 @@ private:
   const std::string &path;
 };
 
+[[noreturn]] void failCutOff(const std::string &path, int64_t missing) {
+  fail(path, ": the file is cut off: ", missing, " more bytes were expected");
+}
+
 void readExactly(std::istream &stream, void *data, int64_t bytes,
                  const std::string &path) {
   if (!stream.read(static_cast<char *>(data), bytes))
-    fail(path, ": the file is cut off: ", bytes - stream.gcount(),
-         " more bytes were expected");
+    failCutOff(path, bytes - stream.gcount());
+}
+
+/// Keeps a header from claiming memory that its file cannot fill. A pipe has no
+/// size to check.
+void checkDataIsThere(std::istream &stream, int64_t bytes,
+                      const std::string &path) {
+  std::error_code isPipe;
+  auto size = static_cast<int64_t>(std::filesystem::file_size(path, isPipe));
+  if (int64_t end = stream.tellg() + bytes; !isPipe && end > size)
+    failCutOff(path, end - size);
 }
 
 Header readHeader(std::istream &stream, const std::string &path) {
@@ -196,8 +210,15 @@ void checkType(const Header &header, LlmDType dtype, const std::string &path) {
        getNumPyType(dtype).name);
 }
 
+int64_t countBytes(const LlmTensor &tensor) {
+  int64_t bytes = llmDTypeGetBytes(tensor.dtype);
+  for (int axis = 0; axis < tensor.rank; ++axis)
+    bytes *= tensor.buffer.shape[axis];
+  return bytes;
+}
+
 Array allocate(LlmTensor tensor, const std::string &path) {
-  size_t bytes = getBytes(tensor).size();
+  size_t bytes = countBytes(tensor);
   tensor.buffer.data =
       std::aligned_alloc(alignment, (bytes / alignment + 1) * alignment);
   if (!tensor.buffer.data)
@@ -240,9 +261,10 @@ Array readNpy(const std::string &path, LlmDType dtype) {
     tensor.buffer.shape[tensor.rank++] = size;
   }
 
+  int64_t bytes = countBytes(tensor);
+  checkDataIsThere(stream, bytes, path);
   Array array = allocate(tensor, path);
   auto *data = static_cast<char *>(array.memory.get());
-  int64_t bytes = std::ssize(getBytes(array.tensor));
   readExactly(stream, data, bytes, path);
   if (header.isBigEndian)
     for (int64_t offset = 0; offset < bytes; offset += width)
@@ -274,10 +296,8 @@ std::string getNpyHeader(const LlmTensor &tensor) {
 }
 
 std::string_view getBytes(const LlmTensor &tensor) {
-  size_t bytes = llmDTypeGetBytes(tensor.dtype);
-  for (int axis = 0; axis < tensor.rank; ++axis)
-    bytes *= tensor.buffer.shape[axis];
-  return {static_cast<const char *>(tensor.buffer.data), bytes};
+  return {static_cast<const char *>(tensor.buffer.data),
+          static_cast<size_t>(countBytes(tensor))};
 }
 
 } // namespace llm::run

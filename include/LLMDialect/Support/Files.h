@@ -58,6 +58,10 @@ private:
   uint64_t size;
 };
 
+/// Makes `getAsInteger` safe to call anywhere in `value`. Its range check lets
+/// the double 2^63 through to an undefined cast, so that becomes the next one.
+void guardIntegerCasts(llvm::json::Value &value);
+
 /// Reads a file that holds one JSON object.
 llvm::Expected<llvm::json::Object> readJsonFile(StringRef path);
 
