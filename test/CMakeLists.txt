@@ -11,6 +11,7 @@ add_executable(apfloat-convert Tools/Inputs/apfloat-convert.cpp)
 llm_dialect_target(apfloat-convert)
 
 add_subdirectory(cuda)
+add_subdirectory(fuzz)
 
 add_executable(capi-compile CAPI/Inputs/capi-compile.c)
 target_link_libraries(capi-compile PRIVATE LLMCAPIBundle)
