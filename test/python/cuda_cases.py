@@ -190,7 +190,7 @@ def _matmul(scheme, rows, columns, tokens=TOKENS):
 
 OPS = {
     **_sample(attention, "plain0", "plain3", "paged4", "paged6", "paged7", "paged8"),
-    **_sample(cache, "copy", "create", "access0", "access3"),
+    **_sample(cache, "copy", "create", "access3", "access4"),
     **_sample(layers, "norm0", "norm3", "norm4", "rope7", "rope11"),
     **_sample(fp8, "assemble0", "assemble3"),
     **_sample(recurrence, "scan1"),

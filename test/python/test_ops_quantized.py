@@ -141,9 +141,10 @@ class Matmul:
         return Trial(inputs, [expected], threads)
 
     def random_rows(self, rng, count, dtype="f32"):
-        """Many rows repeat, which keeps the CUDA pack small. No tile divides the period."""
-        period = min(count, 251)
-        return np.resize(normal(rng, (period, self.columns), dtype), (count, self.columns))
+        """Long axes repeat, which keeps the CUDA pack small. No tile divides the periods."""
+        period = (count if count <= 160 else 61, self.columns if self.columns <= 4096 else 1021)
+        first = normal(rng, period, dtype)
+        return np.pad(first, [(0, count - period[0]), (0, self.columns - period[1])], "wrap")
 
     def trials(self, rng):
         weight = self.random_rows(rng, self.rows)
