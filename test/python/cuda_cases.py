@@ -19,7 +19,7 @@ import test_ops_recurrence as recurrence
 import test_ops_schemes as schemes
 import test_ops_shapes as shapes
 from expected import F32_SUMS, Expected, Rows, Trial, close
-from op_suite import LIST, Cache, function, normal, product_attributes, product_attributes, tensor
+from op_suite import LIST, Cache, function, normal, product_attributes, tensor
 
 TOKENS = (1, 2, 16, 17, 100, 300)
 E4M3, E5M2 = oracles.FP8_SCHEMES

@@ -7,6 +7,7 @@ from a cache.
 import argparse
 import functools
 import hashlib
+import inspect
 import json
 import os
 import re
@@ -48,7 +49,7 @@ OP_SOURCES = [
     "test_fusion.py",
     "test_ops_*.py",
 ]
-MODEL_SOURCES = ["cuda_cases.py", "cuda_pack.py", "checkpoints.py", "oracles.py", "tiny_models.py"]
+MODEL_SOURCES = ["cuda_pack.py", "checkpoints.py", "oracles.py", "tiny_models.py"]
 
 
 def digest(*parts):
@@ -102,7 +103,8 @@ class Store:
     def add_array(self, array):
         array = harness.as_npy(array)
         array = array.astype(np.float32) if array.dtype == np.float64 else array
-        name = digest(array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest())
+        content = hashlib.sha256(array.tobytes()).digest()
+        name = digest(array.dtype, array.shape, content, digest_sources("cuda_pack.py"))
         return self.make(f"{name}.npz", lambda path: save_array(path, array)).name
 
     def add_files(self, folder, names):
@@ -153,7 +155,9 @@ class Packer:
             ]
             (folder / "runs.json").write_text(json.dumps(runs))
 
-        key = digest(name, digest_sources(*MODEL_SOURCES))
+        # The folder's name is in the IR, so a change to another case must leave it alone.
+        model = cuda_cases.MODELS[name]
+        key = digest(model, inspect.getsource(type(model)), digest_sources(*MODEL_SOURCES))
         return self.store.make(key, write)
 
     def compile(self, source, device, passes, with_cubins):

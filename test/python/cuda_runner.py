@@ -96,6 +96,12 @@ class Runner:
         """Gives the job's errors."""
         if "error" in job:
             return [job["error"]]
+        try:
+            return self.attempt(job)
+        except Exception as error:  # One damaged file must not cost the other cases' results.
+            return [f"{type(error).__name__}: {error}"]
+
+    def attempt(self, job):
         end = min(time.monotonic() + self.timeout, self.deadline)
         with tempfile.TemporaryDirectory() as name:
             bundle = Path(name, "bundle")

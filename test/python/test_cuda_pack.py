@@ -83,6 +83,12 @@ def test_a_process_that_fails(script, flags, message, pack):
     assert message in output
 
 
+def test_a_damaged_file_fails_only_its_case(pack):
+    first, *_ = json.loads((pack / "jobs.json").read_text())
+    (pack / "data" / first["bundle"][0]).write_text("cut off")
+    assert "ops: 2 of 3 passed" in run(pack, "--stages", "ops", status=1)
+
+
 def test_the_table_gets_its_flags_and_can_fail(pack):
     with zipfile.ZipFile(pack / "table.zip", "w") as archive:
         archive.writestr("cuda_table.py", "import sys; print(sys.argv[3]); sys.exit(3)")
