@@ -18,6 +18,7 @@
 #include <span>
 #include <unistd.h>
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t maxSize);
 
 namespace {
@@ -88,7 +89,7 @@ void fuzz::require(bool isKept, std::string_view promise) {
   std::abort();
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer declares it so.
+// NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter)
 extern "C" int LLVMFuzzerInitialize(int *argc, char ***argv) {
   constexpr std::string_view flag = "--file=";
   for (std::string_view argument : std::span(*argv, *argc)) {
@@ -135,3 +136,4 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 "a refusal says where the damage is");
   return 0;
 }
+// NOLINTEND(readability-identifier-naming,readability-non-const-parameter)
