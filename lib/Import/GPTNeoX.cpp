@@ -14,6 +14,8 @@ void llm::buildGPTNeoX(Config &config, ModelBuilder &model) {
                       {"eos_token_id", 2}});
   ModelShape shape = ModelShape::read(config);
   int64_t hidden = shape.hidden, headSize = readHeadSize(config);
+  // In `transformers` this would change the rope, though not the heads.
+  config.requireDefault("head_dim", headSize);
   int64_t inner = config.getSize("intermediate_size", 24576);
   Attention attention{Rope::read(config, Rope::findSettings(config),
                                  {config.getNumber("rotary_emb_base", 10000),

@@ -6,6 +6,8 @@
 using namespace mlir;
 using namespace mlir::llm;
 
+static constexpr int64_t kEndToken = 1;
+
 /// Each `period`th layer has no window.
 static Decoder readGemma(Config &config, int64_t period) {
   config.addDefaults({{"hidden_size", 2304},
@@ -17,7 +19,7 @@ static Decoder readGemma(Config &config, int64_t period) {
                       {"hidden_activation", "gelu_pytorch_tanh"},
                       {"sliding_window", 4096},
                       {"tie_word_embeddings", true},
-                      {"eos_token_id", 1}});
+                      {"eos_token_id", kEndToken}});
   config.requireDefault("use_bidirectional_attention", false);
   Decoder decoder(config, "hidden_activation");
   decoder.readWindows(config.getSizeOrNull("sliding_window"),
@@ -78,6 +80,8 @@ void llm::buildGemma3Text(Config &config, ModelBuilder &model) {
 /// Leaves out the part that sees images. Here `transformers` caps no logits.
 void llm::buildGemma3(Config &config, ModelBuilder &model) {
   Config text = config.getSection("text_config");
+  if (!text.has("eos_token_id"))
+    config.addDefaults({{"eos_token_id", kEndToken}});
   Decoder decoder = readGemma3(text);
   decoder.tied = config.getFlag("tie_word_embeddings", true);
   decoder.logitCap.reset();

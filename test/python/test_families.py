@@ -248,6 +248,14 @@ def test_text_model_of_a_gemma3_that_sees_images(compile_model, tmp_path):
     assert_same_prefill(checkpoints.save(config, tmp_path / "model"), compile_model)
 
 
+@pytest.mark.parametrize(("settings", "ends"), [({}, [1]), ({"eos_token_id": 7}, [7])])
+def test_end_token_of_a_gemma3_that_sees_images(settings, ends, tmp_path):
+    config = {"model_type": "gemma3", "text_config": settings | {"num_hidden_layers": 1}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    module = harness.tool("llm-translate", "--import-model", tmp_path, "--no-weights").stdout
+    assert f"end_tokens = {ends}" in module
+
+
 @pytest.mark.parametrize(
     ("name", "embedding", "head"),
     [
@@ -278,6 +286,7 @@ def test_tied_head_under_the_family_s_own_name(name, embedding, head, family, tm
         ("phi3", {"rope_parameters": longrope(3)}, "'rope_parameters.short_factor' must be a list"),
         ("pythia", {"rope_parameters": {"partial_rotary_factor": 0.2}}, "but rotates 3"),
         ("pythia", {"rope_scaling": {"type": "dynamic"}}, "'rope_scaling.type' is \"dynamic\""),
+        ("pythia", {"head_dim": 8}, "'head_dim' is 8, which is not supported"),
         ("rwkv", {"rescale_every": -1}, "'rescale_every' must be"),
     ],
 )
