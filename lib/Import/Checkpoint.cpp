@@ -40,9 +40,9 @@ Expected<Checkpoint> Checkpoint::open(StringRef folder) {
   if (!isPresent(checkpoint.path))
     checkpoint.path = joinPath(folder, kIndexFile);
   if (!isPresent(checkpoint.path))
-    return makeFileError(folder, "there is no " + kSingleFile + " or " +
-                                     kIndexFile +
-                                     "; only llmc reads pytorch_model.bin");
+    return makeFileError(
+        folder, "there is no " + kSingleFile + " or " + kIndexFile +
+                    "; for pytorch_model.bin use llmc or the Python API");
   if (Error error = TensorFile::open(checkpoint.path).moveInto(checkpoint.file))
     return error;
   return checkpoint;

@@ -7,7 +7,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ from typing import Literal
 from llm_dialect import _compiler, checkpoint
 from llm_dialect.bundle import Bundle
 from llm_dialect.compiler import Options, emit_bundle
+from llm_dialect.pickled import importable
 from llm_dialect.support import Error, StrPath, require_count
 
 
@@ -102,10 +103,15 @@ class Module:
     ) -> "Module":
         """Describes a checkpoint, given by its path or its name on the Hugging Face hub."""
         length = require_count("max_seq_len", max_seq_len)
-        path = os.fsencode(checkpoint.locate(os.fspath(model), weights=weights))
+        path = checkpoint.locate(os.fspath(model), weights=weights)
         context = Context()
-        with context.working() as diagnostics:
-            return Module(context, context.native.import_model(path, length, weights), diagnostics)
+        with ExitStack() as stack:
+            source = stack.enter_context(importable(path)) if weights else path
+            with context.working() as diagnostics:
+                native = context.native.import_model(os.fsencode(source), length, weights)
+            # Every module that is made from this one names the files of `source` too.
+            weakref.finalize(context, stack.pop_all().close)
+        return Module(context, native, diagnostics)
 
     def __str__(self) -> str:
         return self.to_text()
@@ -130,7 +136,9 @@ class Module:
         if options.max_seq_len is not None:
             raise Error("max_seq_len cannot change a module; give it to Module.import_model")
         detect, quantize, lower = options.passes()
-        quantizes = options.quantization or options.activations or options.kv_dtype
+        quantizes = any(
+            [options.quantization, options.quantize_layers, options.activations, options.kv_dtype]
+        )
         lowered = self.run(",".join([detect, quantize, lower] if quantizes else [detect, lower]))
         return lowered.emit(folder, weights=not options.no_weights)
 

@@ -1,9 +1,11 @@
 """llmc on checkpoints that PyTorch pickled, whole, damaged and with code in them."""
 
+import gc
 import json
 import os
 import shutil
 import sys
+import tempfile
 from unittest.mock import Mock
 
 import huggingface_hub
@@ -13,6 +15,7 @@ import torch
 
 import checkpoints
 from harness import BIN
+from llm_dialect import Module
 from llm_dialect.checkpoint import locate
 from llm_dialect.compiler import Options, compile_checkpoint
 from llm_dialect.support import Error
@@ -75,6 +78,22 @@ def test_same_bundle_as_from_safetensors(original, folder, tensors, tmp_path):
     torch.save(tensors, folder / PICKLE)
     assert compile_weights(folder, tmp_path / "bundle") == expected
     assert (tmp_path / "bundle" / "generation_config.json").is_file()
+
+
+def test_python_api_keeps_its_copy_as_long_as_any_module(
+    original, folder, tensors, tmp_path, monkeypatch
+):
+    expected = compile_weights(original, tmp_path / "expected")
+    torch.save(tensors, folder / PICKLE)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    module = Module.import_model(folder).run("canonicalize")
+    gc.collect()
+    module.compile(tmp_path / "bundle", Options(quantize_layers=["*.mlp.*=q4"]))
+    assert (tmp_path / "bundle" / "weights.safetensors").read_bytes() == expected
+    assert list(tmp_path.glob("llmc-*"))
+    del module
+    gc.collect()
+    assert not list(tmp_path.glob("llmc-*"))
 
 
 @pytest.mark.parametrize(
