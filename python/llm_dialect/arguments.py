@@ -57,7 +57,11 @@ def _add_compile_options(parser: argparse.ArgumentParser) -> None:
     add("--device", metavar="D", help="what runs the kernels (default: cpu)")
     add("--max-seq-len", type=_COUNT, metavar="N", help="longest sequence (default: the model's)")
     add("--kv-dtype", metavar="{f16,f32}", help="the cache's type (default: f16; f32 for q0f32)")
-    add("--activations", choices=["f32", "f16", "fp8", "int8"], help="default: the fastest on the device")
+    add(
+        "--activations",
+        choices=["f32", "f16", "fp8", "int8"],
+        help="default: the fastest on the device",
+    )
 
 
 def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
