@@ -195,6 +195,8 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
 
   auto step = [&](Expr j, State state, bool hasKeys) {
     Expr stage = firstStage + j, ahead = j + (shape.depth - 1);
+    // A warpgroup's acquire has a fence, which would wait for these loads.
+    Expr slot = shape.isAsync ? ring.acquire(stage) : Expr();
     KeyBlocks::Pages pages = blocks.findPages(run.range, ahead);
     auto refill = [&] {
       if (hasKeys)
@@ -203,9 +205,10 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
                       ring.getSlot(firstStage + ahead));
         });
     };
-    Expr slot = ring.acquire(stage);
-    if (!shape.isAsync)
+    if (!shape.isAsync) {
+      slot = ring.acquire(stage);
       refill();
+    }
     if (shape.isDecode && hasKeys)
       p.branch(ahead >= run.blocks, [&] { startNext(p, chip); });
     if (shape.isAsync)

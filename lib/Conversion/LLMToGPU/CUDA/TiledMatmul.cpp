@@ -76,8 +76,10 @@ std::optional<Shape> Shape::choose(const Matmuls &matmuls, int64_t maxSums) {
   Shape shape{};
   shape.warps = maxSums == kMaxSums ? matmuls.host.options.tileWarps : 4;
   shape.columns = weights.getGranule(kSlab);
+  // Longer stages give the copy engine fewer, larger runs.
   if (matmuls.chip.hasWarpgroups && shape.columns == kSlab &&
-      weights.getBytes(kSlab) < 1024)
+      weights.layout.scheme.getBits() < 8 &&
+      matmuls.input.columns % (2 * kSlab) == 0)
     shape.columns *= 2;
   shape.slabs = matmuls.usesFloat8 ? 1 : shape.columns / kSlab;
   shape.stageBytes = weights.getBytes(shape.columns);
