@@ -259,7 +259,7 @@ def parse_arguments() -> argparse.Namespace:
     add = command.add_argument
     add("folder", type=Path)
     add("bundles", nargs="*", help="any of matmul, attention, q4 and fp8; the default is all")
-    add("--device", default="nvidia/nvidia-h100", help="default: %(default)s")
+    add("--device", default="cuda:sm_90a", help="default: %(default)s")
     add("--target", default="x86_64-linux-gnu", help="the GPU's host; default: %(default)s")
     add("--small", action="store_true", help="tiny sizes, to try the table without a GPU")
 

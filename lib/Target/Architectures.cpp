@@ -11,7 +11,8 @@ using namespace mlir::llm;
 using llvm::createStringError;
 using llvm::Expected;
 
-/// From old to new. Code for a name that ends in `a` runs on no later GPU.
+/// From old to new. Code for a name that ends in `a` runs on no later GPU,
+/// and is made only on request, since its schedules have run on none.
 static constexpr Architecture kArchitectures[] = {
     {"sm_80", 80, 70, 99},    {"sm_86", 86, 71, 99},  {"sm_87", 87, 74, 99},
     {"sm_89", 89, 81, 99},    {"sm_90", 90, 80, 227}, {"sm_90a", 90, 80, 227},
@@ -49,8 +50,7 @@ Expected<const Architecture *> llm::detectArchitecture() {
   const Architecture &oldest = kArchitectures[0];
   int capability = askDriver().value_or(oldest.capability);
   for (const Architecture &row : llvm::reverse(kArchitectures))
-    if (row.name.ends_with("a") ? row.capability == capability
-                                : row.capability <= capability)
+    if (!row.name.ends_with("a") && row.capability <= capability)
       return &row;
   return createStringError("this machine's GPU is sm_" + Twine(capability) +
                            ", and kernels need " + oldest.name +

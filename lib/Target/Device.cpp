@@ -56,7 +56,7 @@ constexpr Preset kPresets[] = {
      "i8,i16,storage8,storage16",
      {128, 16 * kKiB, 48, 128 * kMiB, 1024}},
     {"cuda", "cuda", kCUDAFeatures, kCUDALimits},
-    {"nvidia/nvidia-h100", "cuda", kCUDAFeatures, kCUDALimits, "sm_90a"}};
+    {"nvidia/nvidia-h100", "cuda", kCUDAFeatures, kCUDALimits, "sm_90"}};
 
 constexpr StringLiteral kFeatures[] = {"f16",       "i8",       "i16",
                                        "i64",       "storage8", "storage16",

@@ -30,7 +30,7 @@
 // SM80: api = "cuda", features = "f16,i8,i16,i64,storage8,storage16,subgroups,sm_80", max_threads = 1024, max_shared_bytes = 101376, {{.*}} max_buffer_bytes = 2147483648,
 
 // RUN: llm-opt %s --llm-detect-target=device=nvidia/nvidia-h100:max-buffer-bytes=65536 | FileCheck %s --check-prefix=H100
-// H100: subgroups,sm_90a", max_threads = 1024, max_shared_bytes = 232448, {{.*}} max_buffer_bytes = 65536,
+// H100: subgroups,sm_90", max_threads = 1024, max_shared_bytes = 232448, {{.*}} max_buffer_bytes = 65536,
 
 // RUN: not llm-opt %s --llm-detect-target=device=cuda:sm_75 2>&1 | FileCheck %s --check-prefix=OLD
 // OLD: device 'cuda:sm_75': unknown architecture 'sm_75'; the architectures are sm_80, sm_86,

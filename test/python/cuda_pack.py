@@ -31,7 +31,7 @@ LIMIT = 50_000_000
 VARIANTS = {
     **{
         f"{architecture}-{products}": (f"cuda:{architecture}", products)
-        for architecture in ("sm_80", "sm_89", "sm_90a")
+        for architecture in ("sm_80", "sm_89", "sm_90", "sm_90a")
         for products in ("f32", "f16")
     },
     "cpu": ("cpu", "f32"),

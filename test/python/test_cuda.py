@@ -12,13 +12,14 @@ import cuda_runner
 import harness
 from tiny_models import EXACT, assert_matches
 
-ARCHITECTURES = {"sm_80": 80, "sm_89": 89, "sm_90a": 90}
+ARCHITECTURES = {"sm_80": 80, "sm_89": 89, "sm_90": 90, "sm_90a": 90}
 SLOW = ("large-", "huge-", "head128-")
 # These run with f16 products on both architectures.
 HOT = {"head128", "paged4", "tile-q4_0", "odd-e4m3_e4m3_f16", "fp8-e4m3_e4m3_f16"}
 MODELS = [
     ("llama-e4m3_e4m3_f16", "sm_89-f32"),
     ("llama-q4_0", "sm_80-f16"),
+    ("llama-q4_0", "sm_90-f16"),
     ("gpt2-q4_0", "sm_90a-f16"),
     ("sampler", "sm_80-f32"),
 ]

@@ -27,7 +27,7 @@ def model_8b(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("architecture", "scheme"),
-    [("sm_80", "q4"), ("sm_89", E4M3), ("sm_90a", "q4"), ("sm_90a", E4M3)],
+    [("sm_80", "q4"), ("sm_89", E4M3), ("sm_90", "q4"), ("sm_90a", "q4"), ("sm_90a", E4M3)],
 )
 def test_kernels_stay_in_registers(architecture, scheme, model_8b, tmp_path):
     passes = [harness.quantize_flag(scheme)]
@@ -54,7 +54,7 @@ def test_kernels_stay_in_registers(architecture, scheme, model_8b, tmp_path):
         ({"FAKE_CUDA_DEVICES": "0"}, "sm_80"),
         *(
             ({"FAKE_CUDA_CAPABILITY": capability}, architecture)
-            for capability, architecture in [("89", "sm_89"), ("90", "sm_90a"), ("103", "sm_100")]
+            for capability, architecture in [("89", "sm_89"), ("90", "sm_90"), ("103", "sm_100")]
         ),
     ],
 )
@@ -76,7 +76,7 @@ def test_plain_cuda_refuses_an_old_gpu():
 def test_cubins(tmp_path):
     lowered, folder = harness.lower_mlir(ADD, device="nvidia/nvidia-h100"), tmp_path / "bundle"
     manifest = harness.emit_bundle(lowered, folder, cubins=True).manifest
-    assert (manifest["device"]["kind"], manifest["device"]["architecture"]) == ("cuda", "sm_90a")
+    assert (manifest["device"]["kind"], manifest["device"]["architecture"]) == ("cuda", "sm_90")
     ((program,),) = manifest["device"]["programs"]
     cubin = (folder / program["cubin"]["file"]).read_bytes()
     assert cubin.startswith(b"\x7fELF")
@@ -105,4 +105,4 @@ def test_llmc_takes_the_cards_name(checkpoint, tmp_path):
         tmp_path / "b",
     ]
     harness.llmc(*command, "--quantization", "q0f32", env={"LLM_DIALECT_PTXAS": ""})
-    assert harness.Bundle(tmp_path / "b").manifest["device"]["architecture"] == "sm_90a"
+    assert harness.Bundle(tmp_path / "b").manifest["device"]["architecture"] == "sm_90"

@@ -4,7 +4,7 @@
 // RUN: llm-opt %t.80.mlir | FileCheck %s --check-prefix=IR
 // RUN: llm-translate --emit-ptx %t.80.mlir | FileCheck %s --check-prefixes=CHECK,SM80 \
 // RUN:   --implicit-check-not=griddepcontrol --implicit-check-not=e4m3 --implicit-check-not=.nc
-// RUN: llm-opt %s --llm-detect-target=device=nvidia/nvidia-h100 %{convert} -o %t.90.mlir
+// RUN: llm-opt %s --llm-detect-target=device=cuda:sm_90a %{convert} -o %t.90.mlir
 // RUN: llm-translate --emit-ptx %t.90.mlir | FileCheck %s --check-prefixes=CHECK,SM90
 // RUN: llm-translate --emit-ptx %t.90.mlir -o %t.folder
 // RUN: ptxas --gpu-name sm_90a %t.folder/general.ptx -o %t.cubin
