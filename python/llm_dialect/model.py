@@ -173,7 +173,7 @@ class Model:
                     if token not in ends:
                         sequence._tokens.append(token)
                         added.append((index, token))
-                    if token in ends or len(sequence) > self.max_seq_len:
+                    if token in ends or len(sequence._tokens) > self.max_seq_len:
                         del active[index]
             yield from added
             if not active:
@@ -191,19 +191,21 @@ class Model:
         """The sequences' numbers, and the tokens that each must run: its last `count` or more."""
         while self._dropped:
             self._session.destroy(self._dropped.pop())
-        pending = []
+        numbers, pending = [], []
         for sequence in sequences:
+            length = len(sequence._tokens)
             if sequence.model is not self:
                 raise Error("the sequence belongs to another model")
-            if not 0 <= count <= len(sequence):
-                raise Error(f"{count} token(s) are needed, and the sequence has {len(sequence)}")
-            if len(sequence) > self.max_seq_len:
+            if not 0 <= count <= length:
+                raise Error(f"{count} token(s) are needed, and the sequence has {length}")
+            if length > self.max_seq_len:
                 raise CacheFullError(
-                    f"a sequence of {len(sequence)} tokens is over the bundle's max_seq_len "
+                    f"a sequence of {length} tokens is over the bundle's max_seq_len "
                     f"of {self.max_seq_len}"
                 )
-            pending.append(sequence._tokens[sequence._cache_at_most(len(sequence) - count) :])
-        return [sequence._number for sequence in sequences], pending
+            numbers.append(sequence._number)
+            pending.append(sequence._tokens[sequence._cache_at_most(length - count) :])
+        return numbers, pending
 
 
 class Sequence:
