@@ -18,14 +18,8 @@ static constexpr int64_t kBindingSlack = 256;
 
 View llm::allocateTemporary(KernelBuilder &b, Type element,
                             ArrayRef<Expr> sizes) {
-  View view{{}, Exprs(sizes), Exprs(sizes.size())};
-  Expr count = b.index(1);
-  for (size_t axis = sizes.size(); axis-- > 0;) {
-    view.strides[axis] = count;
-    count = count * sizes[axis];
-  }
-  view.base = b.allocateShared(element, count);
-  return view;
+  return b.getDenseView(
+      sizes, [&](Expr count) { return b.allocateShared(element, count); });
 }
 
 size_t Launch::add(const View &view, Extent extent, bool writes,

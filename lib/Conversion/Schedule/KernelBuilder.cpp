@@ -98,21 +98,31 @@ Pointer KernelBuilder::allocateShared(Type element, Operand count) {
           index(0)};
 }
 
+View KernelBuilder::getDenseView(ArrayRef<Expr> sizes,
+                                 function_ref<Pointer(Expr)> allocate) {
+  Exprs strides(sizes.size());
+  Expr count = index(1);
+  for (size_t axis = sizes.size(); axis-- > 0;) {
+    strides[axis] = count;
+    count = count * sizes[axis];
+  }
+  return {allocate(count), Exprs(sizes), strides};
+}
+
 void KernelBuilder::bind(Value value, Value buffer) {
   auto type = cast<MemRefType>(buffer.getType());
-  View view{{}, Exprs(type.getRank()), Exprs(type.getRank())};
-  Expr count = index(1);
-  for (int64_t axis = type.getRank() - 1; axis >= 0; --axis) {
-    view.sizes[axis] = wrap(createOrFold<memref::DimOp>(buffer, axis));
-    view.strides[axis] = count;
-    count = count * view.sizes[axis];
-  }
-  Value flat = memref::ReinterpretCastOp::create(
-      *this, getFlatType(type.getElementType()), buffer, getIndexAttr(0),
-      ArrayRef<OpFoldResult>{Value(count)},
-      ArrayRef<OpFoldResult>{getIndexAttr(1)});
-  view.base = {flat, index(0)};
-  bind(value, view);
+  Exprs sizes =
+      llvm::map_to_vector(llvm::seq(type.getRank()), [&](int64_t axis) {
+        return wrap(createOrFold<memref::DimOp>(buffer, axis));
+      });
+  auto flatten = [&](Expr count) -> Pointer {
+    Value flat = memref::ReinterpretCastOp::create(
+        *this, getFlatType(type.getElementType()), buffer, getIndexAttr(0),
+        ArrayRef<OpFoldResult>{Value(count)},
+        ArrayRef<OpFoldResult>{getIndexAttr(1)});
+    return {flat, index(0)};
+  };
+  bind(value, getDenseView(sizes, flatten));
 }
 
 //===----------------------------------------------------------------------===//

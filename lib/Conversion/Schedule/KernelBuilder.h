@@ -104,6 +104,10 @@ public:
       function_ref<void(KernelBuilder &, ArrayRef<Pointer>, ArrayRef<Expr>)>
           buildBody);
 
+  /// A row-major view, of the memory that `allocate` gives for so many
+  /// elements.
+  View getDenseView(ArrayRef<Expr> sizes,
+                    function_ref<Pointer(Expr count)> allocate);
   /// Places the tensor `value` in the dense memref `buffer`.
   void bind(Value value, Value buffer);
   void bind(Value value, View view) { views[value] = std::move(view); }
