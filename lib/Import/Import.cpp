@@ -138,6 +138,10 @@ Expected<OwningOpRef<ModuleOp>> llm::importModel(MLIRContext *context,
   OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
   ModelBuilder model(*module, *checkpoint, storage, errors);
   Config mlcSettings = config.getSection("model_config");
+  // MLC-LLM writes every size, so a family's defaults must not stand in for
+  // all.
+  if (isMLC)
+    (void)mlcSettings.getSize("hidden_size");
   family.build(isMLC ? mlcSettings : config, model);
   const ModelShape &shape = model.getShape();
   SmallVector<int64_t> endTokens =

@@ -142,7 +142,7 @@ class Tiled(Matmul):
 
     @property
     def source(self):
-        return super().source.replace("= int8", "= int8 {llm.tiles = array<i64: 7, 14, 16, 64>}")
+        return super().source.replace("{}", "{llm.tiles = array<i64: 7, 14, 16, 64>}")
 
 
 MATMULS = numbered(

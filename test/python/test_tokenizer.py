@@ -129,7 +129,7 @@ def test_failing_template(template, message, tmp_path):
     ("name", "content", "message"),
     [
         ("tokenizer.json", b"{}", "is not a valid tokenizer"),
-        ("tokenizer_config.json", b"", "is not valid JSON"),
+        ("tokenizer_config.json", b"", "is empty"),
         ("tokenizer_config.json", b"[" * 10**5, "is not valid JSON"),
         ("tokenizer_config.json", b"[]", "does not hold a JSON object"),
         ("tokenizer_config.json", b'{"chat_template": [1]}', "named 'default'"),
