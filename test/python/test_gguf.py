@@ -7,9 +7,13 @@ import struct
 import gguf
 import numpy as np
 import pytest
+import regex
 import sentencepiece
+import tokenizers
 import transformers
 from gguf import GGMLQuantizationType as Kind
+from transformers.convert_slow_tokenizer import TikTokenConverter
+from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 
 import checkpoints
 import gguf_files
@@ -270,6 +274,20 @@ def test_byte_tokenizer_and_chat_template(tmp_path):
         assert actual.encode_chat(sample) == expected.encode_chat(sample)
     assert ["".join(actual.decode(actual.encode(sample))) for sample in TEXTS] == TEXTS
     assert set(json.loads((bundle / "manifest.json").read_text())["model"]["end_tokens"]) == {0, 2}
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [("qwen2", PRETOKENIZE_REGEX), ("llama-bpe", TikTokenConverter().pattern)],
+    ids=["qwen2", "llama-bpe"],
+)
+def test_words_are_split_as_in_transformers(name, pattern, tmp_path):
+    folder = locate("HuggingFaceTB/SmolLM2-135M-Instruct")
+    bundle = compile_tokenizer(gguf_files.describe_byte_tokenizer(folder, name), tmp_path)
+    splitter = tokenizers.Tokenizer.from_file(str(bundle / "tokenizer.json")).pre_tokenizer
+    for sample in TEXTS:
+        words = [sample[begin:end] for _, (begin, end) in splitter.pre_tokenize_str(sample)]
+        assert words == regex.findall(pattern, sample)
 
 
 @pytest.fixture(scope="module")
