@@ -190,7 +190,6 @@ void AttentionProgram::attend(FlashRows &rows, const Run &run,
   int64_t columns = shape.size / shape.parts, threads = shape.warps * kWarp;
   // Two warpgroups take turns at the tensor cores, each doing its softmax while
   // the other multiplies.
-
   Expr warpgroup = lanes.warp / 4;
 
   auto step = [&](Expr j, State state, bool hasKeys) {

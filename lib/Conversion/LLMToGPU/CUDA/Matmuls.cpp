@@ -7,6 +7,8 @@
 #include "../Schedules.h"
 #include "TensorCores.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::llm;
 using namespace mlir::llm::cuda;
@@ -113,7 +115,6 @@ LogicalResult llm::launchMatmulsOnTensorCores(Host host, MatmulKernel &kernel,
     if (op != input.norm)
       launchRowOp(host, op, tokens);
   for (Matmuls &matmuls : programs) {
-
     if (!canTile(matmuls)) {
       launchStreamed(matmuls);
       continue;
