@@ -36,7 +36,7 @@ VARIANTS = {
     },
     "cpu": ("cpu", "f32"),
 }
-DEFAULT_VARIANTS = ["sm_80-f32", "sm_80-f16", "sm_90a-f32", "sm_90a-f16"]
+DEFAULT_VARIANTS = ["sm_80-f32", "sm_90-f32", "sm_90-f16", "sm_90a-f16"]
 SAMPLER = "sampler"
 TABLE_BUNDLES = ["matmul", "attention", "q4", "fp8"]
 # What the expected values come from.
@@ -275,7 +275,7 @@ def parse(arguments):
     cuda_runner.add_filters(parser)
     parser.add_argument(
         "--variants", nargs="+", choices=VARIANTS, default=DEFAULT_VARIANTS, metavar="VARIANT",
-        help=f"of {', '.join(VARIANTS)}; the default is sm_80 and sm_90a with both types",
+        help=f"of {', '.join(VARIANTS)}; the default is {' '.join(DEFAULT_VARIANTS)}",
     )  # fmt: skip
     parser.add_argument(
         "--table", nargs="+", choices=TABLE_BUNDLES, default=TABLE_BUNDLES, metavar="BUNDLE",

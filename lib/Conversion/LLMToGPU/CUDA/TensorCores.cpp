@@ -108,8 +108,8 @@ static Expr describe(const TensorCores::Right &right, int64_t k) {
   // In chunks: the address, and the distances between slabs and between runs
   // of 8 rows.
   Expr low = start / kChunk + (offset / kChunk + (slabBytes / kChunk << 16));
-  Expr high = Expr::constant(b, b.getI64Type(),
-                             SharedTile::kAlignment / kChunk + kSwizzle128);
+  constexpr int64_t kHigh = SharedTile::kAlignment / kChunk + kSwizzle128;
+  Expr high = Expr::constant(b, b.getI64Type(), kHigh);
   return (high << 32) | low.to(b.getI32Type()).zeroExtend(b.getI64Type());
 }
 
