@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 DEFAULT_MAX_TOKENS = 512
+DEFAULT_CONTEXT = 512
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -32,6 +33,11 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--raw", action="store_true", default=False, help="skip the chat template")
     _add_sampling_options(sub)
     _add_compile_options(sub)
+
+    sub = command("perplexity", "Measure how well a bundle predicts a text.")
+    sub.add_argument("bundle", type=Path, metavar="BUNDLE", help="from `llmc compile`")
+    sub.add_argument("--text", required=True, type=Path, metavar="FILE", help="UTF-8 text")
+    _add_scoring_options(sub)
 
     sub = command("inspect", "Describe a bundle.")
     sub.add_argument("model", metavar="MODEL_OR_BUNDLE", help=f"a bundle, {model}")
@@ -75,6 +81,22 @@ def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
     add("--top-k", type=top_k, metavar="K", help="sample among the K likeliest tokens; 0 is all")
     add("--top-p", type=top_p, metavar="P", help="sample among the likeliest that add up to P")
     add("--seed", type=seed, metavar="S", help="the same seed gives the same text")
+    _add_loading_options(add)
+
+
+def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    count = _number(int, lambda n: 1 < n < 2**31, "a whole number from 2 to 2^31 - 1")
+    add("--against", type=Path, metavar="OTHER_BUNDLE", help="the reference for KL divergence")
+    add(
+        "--context", type=count, metavar="N", help=f"a window's tokens (default: {DEFAULT_CONTEXT})"
+    )
+    add("--max-tokens", type=count, metavar="N", help="the most to score (default: all)")
+    add("--json", action="store_true", default=False, help="print one JSON object")
+    _add_loading_options(add)
+
+
+def _add_loading_options(add: Callable[..., object]) -> None:
     add("--threads", type=_COUNT, metavar="N", help="default: the cores this process may use")
     add("--gpu", metavar="G", help="an index from `llmc targets`, or a part of the GPU's name")
 

@@ -19,7 +19,13 @@ from llm_dialect.support import Error, note
 
 def main() -> int:
     args = make_parser().parse_args()
-    commands = {"compile": _compile, "run": _run, "inspect": _inspect, "targets": _targets}
+    commands = {
+        "compile": _compile,
+        "run": _run,
+        "perplexity": _perplexity,
+        "inspect": _inspect,
+        "targets": _targets,
+    }
     # Unwinding stops the native tool, which the default action would leave running.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -71,6 +77,21 @@ def _run(args: Namespace) -> None:
         note(f"Stopped after {DEFAULT_MAX_TOKENS} tokens; --max-tokens allows more")
     elif len(sequence) > model.max_seq_len:
         note(f"Stopped because the context of {model.max_seq_len} tokens is full")
+
+
+def _perplexity(args: Namespace) -> None:
+    from llm_dialect.perplexity import measure
+
+    options = _given(args, ["against", "context", "max_tokens", "threads", "gpu"])
+    figures = measure(args.bundle, args.text, **options)
+    facts = {"Tokens": figures["tokens"], "Perplexity": f"{figures['perplexity']:.4f}"}
+    if "against" in args:
+        facts |= {
+            "Reference perplexity": f"{figures['reference_perplexity']:.4f}",
+            "KL divergence": "{kl_divergence:.6f} +- {kl_standard_error:.6f}".format_map(figures),
+            "Top-1 agreement": f"{figures['top1_agreement']:.2%}",
+        }
+    print(json.dumps(figures, indent=2) if args.json else _table(facts))
 
 
 def _inspect(args: Namespace) -> None:

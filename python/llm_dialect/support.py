@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,15 @@ def read_bytes(file: Path) -> bytes:
 
 def read_text(file: Path) -> str:
     _check_small_file(file)
+    return "".join(read_pieces(file))
+
+
+def read_pieces(file: Path) -> Iterator[str]:
+    """A text of any size, without its byte order mark and with \\n for every line end."""
+    check_content(file)
     try:
-        return file.read_text(encoding="utf-8-sig")
+        with file.open(encoding="utf-8-sig") as stream:
+            yield from iter(lambda: stream.read(1 << 16), "")
     except UnicodeDecodeError as error:
         raise Error(f"{file} is not UTF-8 text: {error}") from error
 

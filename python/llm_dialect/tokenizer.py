@@ -1,5 +1,6 @@
 """Turns prompts into token ids, and sampled ids into text."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from llm_dialect.support import Error, read_object, read_text
 # A noncharacter. Inside a control token's spelling it hides the token from the matcher, which
 # runs before the normalizer that removes it again.
 _BREAK = "\ufdd0"
+# How many characters to either side are taken to decide where a token starts and ends.
+_REACH = 4096
 
 
 def has_tokenizer(folder: Path) -> bool:
@@ -40,6 +43,17 @@ class Tokenizer:
         return self._tokenizer.get_vocab_size()
 
     @property
+    def vocabulary(self) -> dict[str, int]:
+        return self._tokenizer.get_vocab()
+
+    @property
+    def start_tokens(self) -> list[int]:
+        """The ids that `encode` puts before a text."""
+        encoding = self._tokenizer.encode("a")
+        pairs = zip(encoding.ids, encoding.special_tokens_mask, strict=True)
+        return [token for token, _ in itertools.takewhile(lambda pair: pair[1], pairs)]
+
+    @property
     def end_token(self) -> int | None:
         text = self._special_tokens.get("eos_token")
         return self._tokenizer.token_to_id(text) if text else None
@@ -51,6 +65,22 @@ class Tokenizer:
     def encode(self, text: str) -> list[int]:
         """The ids of `text` as it stands, after the start token if the model has one."""
         return self._tokenizer.encode(text).ids
+
+    def encode_pieces(self, pieces: Iterable[str]) -> Iterator[int]:
+        """The ids of a text that is too long to hold, with no start token."""
+
+        def starting_in(text: str, begin: int, end: int) -> Iterator[int]:
+            encoding = self._tokenizer.encode(text, add_special_tokens=False)
+            pairs = zip(encoding.ids, encoding.offsets, strict=True)
+            return (token for token, (start, _) in pairs if begin <= start < end)
+
+        text, done = "", 0
+        for piece in pieces:
+            text += piece
+            if len(text) > 2 * _REACH:
+                yield from starting_in(text, done, len(text) - _REACH)
+                text, done = text[-2 * _REACH :], _REACH
+        yield from starting_in(text, done, len(text) + 1)
 
     def encode_chat(self, prompt: str) -> list[int]:
         """The ids of a conversation that awaits the answer to `prompt`."""
