@@ -255,6 +255,20 @@ def test_benchmark(model):
     assert "--prefill needs 512 tokens" in refusal(model, "--benchmark")
 
 
+def test_benchmark_decodes_sequences_together(model):
+    # Together they are far longer than the one sequence that the cache holds by default.
+    flags = ["--prefill=0", "--decode=5", "--depth=40", "--sequences=7", "--chunk=280"]
+    result = run(model, "--benchmark", "--json", "--profile", *flags)
+    rates = json.loads(result.stdout)
+    assert rates["sequences"] == 7
+    assert rates["decode_tokens_per_s"] > 0
+    # In each of the layers, a prefill, five steps to warm up and five that are timed.
+    (line,) = (line for line in result.stderr.splitlines() if "(attention)" in line)
+    runs, rows = map(float, line.split()[2:4])
+    assert runs % 11 == 0
+    assert rows == pytest.approx((7 * 40 + 10 * 7) / 11, abs=1)
+
+
 def test_weightless_bundle_needs_random_weights(edited):
     bundle = edited(lambda manifest: manifest.update(weights_file=None))
     flags = ["--tokens", join(PROMPT), "--logits", "y.npy"]
@@ -277,6 +291,7 @@ def test_names_the_wrong_bundle(functions):
         ([], 106, "One of --function, --logits, --generate and --benchmark is required"),
         (["--generate"], 106, "--tokens or --tokens-file is required"),
         (["--benchmark", "--threads", 0], 105, "--threads"),
+        (["--benchmark", "--sequences", 0], 105, "--sequences"),
         (["--benchmark", "--seed", 1], 107, "--seed requires --generate"),
         (["--benchmark", "--generate"], 108, "excludes"),
     ],

@@ -37,7 +37,7 @@ struct Options {
   LlmSamplerOptions sampling{};
   std::vector<int32_t> stop;
 
-  int64_t prefill = 512, decode = 64, depth = 0;
+  int64_t prefill = 512, decode = 64, depth = 0, sequences = 1;
   bool json = false;
 };
 

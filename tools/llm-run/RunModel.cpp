@@ -13,16 +13,26 @@
 namespace llm::run {
 namespace {
 
-/// A model with one sequence.
+/// A model with a session. Only a benchmark uses more than the first sequence.
 class Model {
 public:
   explicit Model(const Options &options)
       : loaded(options),
-        session(create(llmSessionCreate, llmSessionDestroy,
-                       loaded.context.get(), options.sessionOptions)),
-        sampler(create(llmSamplerCreate, llmSamplerDestroy, options.sampling)) {
+        sampler(create(llmSamplerCreate, llmSamplerDestroy, options.sampling)),
+        sequences(options.sequences), chosen(options.sequences) {
     check(llmBundleGetModelInfo(loaded.bundle.get(), &info));
-    check(llmSequenceCreate(session.get(), &sequence));
+    LlmSessionOptions sizes = options.sessionOptions;
+    if (sequences.size() > 1) {
+      int64_t length = std::min(options.depth + options.decode, info.maxSeqLen);
+      // Each sequence leaves a part of its last page empty.
+      constexpr int64_t spareTokens = 256;
+      sizes.cacheTokens =
+          std::max(info.maxSeqLen, options.sequences * (length + spareTokens));
+    }
+    session = create(llmSessionCreate, llmSessionDestroy, loaded.context.get(),
+                     sizes);
+    for (LlmSequence &sequence : sequences)
+      check(llmSequenceCreate(session.get(), &sequence));
   }
 
   const LlmModelInfo &getInfo() const { return info; }
@@ -43,54 +53,67 @@ public:
   template <typename Receiver>
   void append(std::span<const int32_t> tokens, int64_t logitCount,
               Receiver receive) {
-    LlmAppend request{sequence, tokens.data(), std::ssize(tokens), logitCount};
+    LlmAppend request{sequences[0], tokens.data(), std::ssize(tokens),
+                      logitCount};
     auto forward = [](void *user, int64_t, int64_t, const float *logits) {
       (*static_cast<Receiver *>(user))(logits);
     };
     check(llmSessionAppend(session.get(), &request, 1, forward, &receive));
   }
 
-  /// Returns the token that follows. Fails on NaN logits.
-  int32_t append(std::span<const int32_t> tokens) {
-    LlmAppend request{sequence, tokens.data(), std::ssize(tokens),
-                      !tokens.empty()};
-    int32_t next = 0;
-    check(llmSessionSample(session.get(), &request, 1, sampler.get(), &next));
-    return next;
+  /// Appends the tokens to each of the first `count` sequences, in one batch.
+  /// Returns the token that follows in the first. Fails on NaN logits.
+  int32_t append(std::span<const int32_t> tokens, int64_t count = 1) {
+    requests.clear();
+    for (LlmSequence sequence : std::span(sequences).first(count))
+      requests.push_back(
+          {sequence, tokens.data(), std::ssize(tokens), !tokens.empty()});
+    check(llmSessionSample(session.get(), requests.data(), count, sampler.get(),
+                           chosen.data()));
+    return chosen[0];
   }
 
-  void truncate(int64_t length) {
-    check(llmSequenceTruncate(session.get(), sequence, length));
+  void truncate(int64_t length, int64_t count) {
+    for (LlmSequence sequence : std::span(sequences).first(count))
+      check(llmSequenceTruncate(session.get(), sequence, length));
   }
 
-  void pad(int64_t length) {
-    check(llmSequencePad(session.get(), sequence, length));
+  void pad(int64_t length, int64_t count) {
+    for (LlmSequence sequence : std::span(sequences).first(count))
+      check(llmSequencePad(session.get(), sequence, length));
   }
 
 private:
   LoadedBundle loaded;
-  Owner<LlmSession> session;
+  Owner<LlmSession> session{nullptr, llmSessionDestroy};
   Owner<LlmSampler> sampler;
   LlmModelInfo info{};
-  LlmSequence sequence = 0;
+  std::vector<LlmSequence> sequences;
+  std::vector<LlmAppend> requests;
+  std::vector<int32_t> chosen;
 };
 
-/// The tokens a second at which `feed` appends `tokens` after `depth` others.
-template <typename Feed>
+/// The tokens a second, over all of `count` sequences, of appending those of
+/// `tokens` that follow the first `depth`, `step` at a time.
 double measureRate(Model &model, std::span<const int32_t> tokens, int64_t depth,
-                   int64_t warmUp, int repeat, Feed feed) {
-  model.truncate(0);
+                   int64_t step, int64_t count, int64_t warmUp, int repeat) {
+  auto feed = [&](std::span<const int32_t> part) {
+    for (int64_t begin = 0; begin < std::ssize(part); begin += step)
+      model.append(
+          part.subspan(begin, std::min(step, std::ssize(part) - begin)), count);
+  };
+  model.truncate(0, count);
   // What the cache holds does not change the time of a step.
   constexpr int64_t maxComputedDepth = 128;
-  model.append(tokens.first(std::min(depth, maxComputedDepth)));
+  model.append(tokens.first(std::min(depth, maxComputedDepth)), count);
   if (depth > maxComputedDepth)
-    model.pad(depth);
+    model.pad(depth, count);
   tokens = tokens.subspan(depth);
   feed(tokens.first(std::min(warmUp, std::ssize(tokens))));
   double seconds = measureSeconds(
-      std::max(repeat, 1), [&] { model.truncate(depth); },
+      std::max(repeat, 1), [&] { model.truncate(depth, count); },
       [&] { feed(tokens); });
-  return static_cast<double>(tokens.size()) / seconds;
+  return static_cast<double>(count * std::ssize(tokens)) / seconds;
 }
 
 } // namespace
@@ -160,17 +183,13 @@ void benchmark(const Options &options) {
 
   std::optional<double> prefill, decode;
   if (options.prefill)
-    prefill =
-        measureRate(model, tokens.first(options.prefill), /*depth=*/0,
-                    /*warmUp=*/512, options.repeat,
-                    [&](std::span<const int32_t> part) { model.append(part); });
+    prefill = measureRate(model, tokens.first(options.prefill), /*depth=*/0,
+                          /*step=*/options.prefill, /*count=*/1, /*warmUp=*/512,
+                          options.repeat);
   if (options.decode)
     decode = measureRate(model, tokens.first(decodeEnd), options.depth,
-                         /*warmUp=*/8, options.repeat,
-                         [&](std::span<const int32_t> part) {
-                           for (const int32_t &token : part)
-                             model.append({&token, 1});
-                         });
+                         /*step=*/1, options.sequences, /*warmUp=*/8,
+                         options.repeat);
 
   model.report(options);
   if (options.json) {
@@ -179,12 +198,15 @@ void benchmark(const Options &options) {
     };
     std::cout << "{\"prefill_tokens_per_s\": " << toJson(prefill)
               << ", \"decode_tokens_per_s\": " << toJson(decode)
+              << ", \"sequences\": " << options.sequences
               << ", \"threads\": " << model.getThreads()
               << ", \"variant\": " << std::quoted(model.getVariant()) << "}\n";
     return;
   }
   std::cout << "threads: " << model.getThreads() << '\n';
   std::cout << "variant: " << model.getVariant() << '\n';
+  if (options.sequences > 1)
+    std::cout << "sequences in decode: " << options.sequences << '\n';
   if (prefill)
     std::cout << "prefill of " << options.prefill << ": " << *prefill
               << " tokens/s\n";

@@ -79,6 +79,11 @@ static CLI::Option *addBenchmarkOptions(CLI::App &app, Options &options) {
   add("--prefill", options.prefill, "Tokens to prefill; 0 skips prefill");
   add("--decode", options.decode, "Tokens to decode; 0 skips decode");
   add("--depth", options.depth, "Tokens in the cache before decode starts");
+  app.add_option("--sequences", options.sequences,
+                 "Sequences to decode together; the rate counts them all")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 4096))
+      ->needs(mode);
   app.add_flag("--json", options.json, "Print one JSON object")->needs(mode);
   return mode;
 }
