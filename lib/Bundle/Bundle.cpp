@@ -58,14 +58,18 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
   if (Error error = writePrograms(module, *target, folder)
                         .moveInto((*manifest)["device"]))
     return error;
-  WeightsFile weights;
-  if (options.withWeights)
+
+  auto writeWeights = [&]() -> Error {
+    if (!options.withWeights)
+      return Error::success();
+    WeightsFile weights;
     if (Error error = weights.prepare(getStoredWeights(module)))
       return error;
-
+    return weights.write(folder.addFile(kWeightsFile), options);
+  };
   std::string object = folder.addFile(kObjectFile), code;
   if (Error error = writeFile(object, [&](raw_ostream &stream) {
-        return emitBundleObject(module, stream).moveInto(code);
+        return emitBundleObject(module, stream, writeWeights).moveInto(code);
       }))
     return error;
   if (Error error = linkLibrary(triple, object, folder.addFile(*library)))
@@ -76,9 +80,6 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
             return Error::success();
           }))
     return error;
-  if (options.withWeights)
-    if (Error error = weights.write(folder.addFile(kWeightsFile), options))
-      return error;
   if (ModelAttr model = findModel(module))
     if (Error error =
             copyTokenizer(model.getCheckpoint(), module.getLoc(), folder))

@@ -18,4 +18,6 @@ llm_dialect_library(LLMBundle
     LLMTargetOpenCL LLMSPIRVCode)
 target_include_directories(LLMBundle PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)
 target_include_directories(LLMBundle SYSTEM PRIVATE ${LLD_INCLUDE_DIRS})
+# Every byte of a checkpoint goes through the loops of this file.
+set_source_files_properties(WeightSource.cpp PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 target_link_libraries(LLMBundle PRIVATE lldELF lldMachO)

@@ -9,6 +9,7 @@
 #include "Programs.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/IR/Module.h"
+#include "llvm/Support/thread.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -48,10 +49,30 @@ static void setFunctionAttributes(llvm::Module &module,
   }
 }
 
-/// Translates and optimizes `module`, and hands the result to `consume`.
+/// Runs `work` on a new thread while this one runs `meanwhile`.
+static Error runBeside(function_ref<Error()> work,
+                       function_ref<Error()> meanwhile) {
+  // LLVM expects the stack of a main thread.
+  constexpr std::optional<unsigned> kStackBytes = 8 << 20;
+  Error theirs = Error::success();
+  llvm::thread worker(kStackBytes, [&] {
+    llvm::ErrorAsOutParameter unchecked(theirs);
+    theirs = work();
+  });
+  Error ours = meanwhile();
+  worker.join();
+  if (!ours)
+    return theirs;
+  consumeError(std::move(theirs));
+  return ours;
+}
+
+/// Translates and optimizes `module`, and hands the result to `consume`. With
+/// `meanwhile`, all but the translation happens on another thread.
 static Error
 compile(ModuleOp module,
-        function_ref<Error(llvm::Module &, llvm::TargetMachine &)> consume) {
+        function_ref<Error(llvm::Module &, llvm::TargetMachine &)> consume,
+        function_ref<Error()> meanwhile = {}) {
   Expected<TargetAttr> target = getLoweredTarget(module);
   if (!target)
     return target.takeError();
@@ -64,12 +85,15 @@ compile(ModuleOp module,
       op.erase();
   prepareBackends(*module.getContext());
   return withLLVMModule(module, *machine, [&](llvm::Module &code) {
-    code.setPICLevel(llvm::PICLevel::BigPIC);
-    setFunctionAttributes(code, *machine);
-    optimize(code, *machine);
-    // The optimizer would have removed them, as nothing calls them yet.
-    defineMemoryFunctions(code);
-    return consume(code, *machine);
+    auto finish = [&] {
+      code.setPICLevel(llvm::PICLevel::BigPIC);
+      setFunctionAttributes(code, *machine);
+      optimize(code, *machine);
+      // The optimizer would have removed them, as nothing calls them yet.
+      defineMemoryFunctions(code);
+      return consume(code, *machine);
+    };
+    return meanwhile ? runBeside(finish, meanwhile) : finish();
   });
 }
 
@@ -87,13 +111,16 @@ Error llm::emitObject(ModuleOp module, raw_ostream &stream) {
 }
 
 Expected<std::string> llm::emitBundleObject(ModuleOp module,
-                                            raw_ostream &stream) {
+                                            raw_ostream &stream,
+                                            function_ref<Error()> meanwhile) {
   std::string symbol;
   if (Error error = compile(
-          module, [&](llvm::Module &code, llvm::TargetMachine &machine) {
+          module,
+          [&](llvm::Module &code, llvm::TargetMachine &machine) {
             symbol = exportCodeTable(code);
             return writeCode(code, machine, stream);
-          }))
+          },
+          meanwhile))
     return error;
   return symbol;
 }

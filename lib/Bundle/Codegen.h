@@ -21,9 +21,11 @@ llvm::Expected<TargetAttr> getLoweredTarget(ModuleOp module);
 void defineMemoryFunctions(llvm::Module &module);
 
 /// As `emitObject`, but the entry points are reached through a table, whose
-/// symbol is returned.
-llvm::Expected<std::string> emitBundleObject(ModuleOp module,
-                                             raw_ostream &stream);
+/// symbol is returned. This thread runs `meanwhile`, which may use the MLIR
+/// context, while another generates the code.
+llvm::Expected<std::string>
+emitBundleObject(ModuleOp module, raw_ostream &stream,
+                 function_ref<llvm::Error()> meanwhile);
 
 } // namespace mlir::llm
 

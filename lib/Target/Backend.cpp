@@ -12,6 +12,8 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/IPO/CalledValuePropagation.h"
+#include "llvm/Transforms/Scalar/ConstraintElimination.h"
 #include "llvm/Transforms/Vectorize/VectorCombine.h"
 
 #include <mutex>
@@ -79,11 +81,16 @@ void llm::optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   tuning.LoopInterleaving = false;
   tuning.SLPVectorization = false;
 
-  // This pass would split a GPU's wide load whose lanes are used one by one.
   llvm::PassInstrumentationCallbacks callbacks;
   callbacks.registerShouldRunOptionalPassCallback(
       [&](StringRef name, const llvm::Any &) {
-        return !isGPU || name != llvm::VectorCombinePass::name();
+        // This would split a GPU's wide load whose lanes are used one by one.
+        if (isGPU)
+          return name != llvm::VectorCombinePass::name();
+        // These are slow, and find nothing in code without indirect calls or
+        // checks in its loops.
+        return name != llvm::CalledValuePropagationPass::name() &&
+               name != llvm::ConstraintEliminationPass::name();
       });
 
   llvm::LoopAnalysisManager loops;

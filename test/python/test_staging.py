@@ -71,14 +71,16 @@ def test_lack_of_room_leaves_the_old_bundle(limit, tmp_path):
     if limit == "disk" and subprocess.call([*on_disk, folder.parent, str(used), "true"]):
         pytest.skip("this kernel lets no test mount a file system of its own")
 
-    def attempt(room, status):
-        command = [BIN / "llm-translate", "--emit-bundle", "-", "-o", folder]
+    def attempt(room, status, *flags):
+        command = [BIN / "llm-translate", "--emit-bundle", "-", "-o", folder, *flags]
         disk, size = [*on_disk, folder.parent, used + room], ["prlimit", f"--fsize={room}"]
         return run((disk if limit == "disk" else size) + command, stdin=lowered, status=status)
 
     cause = "No space left on device" if limit == "disk" else "File too large"
     for room, file in [(0, "model.o"), (page, "model.so"), (values.nbytes, "weights.safetensors")]:
-        assert f"{file}': {cause}" in attempt(room, 1).stderr
+        # The weights are written first.
+        flags = ["--no-weights"] if file.startswith("model") else []
+        assert f"{file}': {cause}" in attempt(room, 1, *flags).stderr
         assert contents(folder) == before
         assert list(folder.parent.iterdir()) == [folder]
     attempt(4 * values.nbytes, 0)

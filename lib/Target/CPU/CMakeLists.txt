@@ -5,5 +5,6 @@ llm_dialect_library(LLMTargetCPU
   ExpandMath.cpp
   LinkRuntime.cpp
   OutlineTasks.cpp
+  PassBuffers.cpp
   PlanMemory.cpp
   LINK LLMNumerics)

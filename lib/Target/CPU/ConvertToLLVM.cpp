@@ -69,6 +69,24 @@ static LogicalResult lowerAssertions(ModuleOp module) {
   return success();
 }
 
+/// Takes away the results that are arguments, as a model's caches are.
+static void dropReturnedBuffers(func::FuncOp function, EntryPoint &entry) {
+  auto exits = llvm::to_vector(function.getOps<func::ReturnOp>());
+  if (exits.size() != 1)
+    return;
+  llvm::BitVector dropped(function.getNumResults());
+  for (auto [i, result] : llvm::enumerate(exits.front().getOperands())) {
+    auto argument = dyn_cast<BlockArgument>(result);
+    if (!argument || !argument.getOwner()->isEntryBlock() ||
+        !isa<MemRefType>(argument.getType()))
+      continue;
+    entry.sameAs[i] = argument.getArgNumber();
+    dropped.set(i);
+  }
+  exits.front()->eraseOperands(dropped);
+  (void)function.eraseResults(dropped);
+}
+
 static FailureOr<SmallVector<EntryPoint>> findEntryPoints(ModuleOp module) {
   SmallVector<EntryPoint> entries;
   for (auto function : module.getOps<func::FuncOp>()) {
@@ -86,6 +104,10 @@ static FailureOr<SmallVector<EntryPoint>> findEntryPoints(ModuleOp module) {
       entry.weights.push_back(weight ? std::optional(weight.getInt())
                                      : std::nullopt);
     }
+    entry.sameAs.resize(function.getNumResults());
+    entry.isOutermost = SymbolTable::symbolKnownUseEmpty(function, module);
+    if (entry.isOutermost)
+      dropReturnedBuffers(function, entry);
   }
   return entries;
 }
@@ -97,6 +119,7 @@ static LogicalResult convertOps(ModuleOp module) {
   LLVMTypeConverter converter(context, options);
   // The runtime's memory is aligned already.
   module.walk([](memref::AllocOp alloc) { alloc.removeAlignmentAttr(); });
+  passBuffersByAddress(module, converter);
 
   RewritePatternSet patterns(context);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
@@ -120,7 +143,9 @@ static LogicalResult convertOps(ModuleOp module) {
     target.markOpRecursivelyLegal(op.getName(), isProgram);
   }
   target.addLegalOp<ModuleOp>();
-  if (failed(applyFullConversion(module, target, std::move(patterns))))
+  ConversionConfig config;
+  config.allowPatternRollback = false;
+  if (failed(applyFullConversion(module, target, std::move(patterns), config)))
     return failure();
 
   SmallVector<UnrealizedConversionCastOp> casts, remaining;

@@ -102,7 +102,8 @@ static void dispatchTasks(LLVM::CallOp call, LLVM::LLVMFuncOp tasks,
   for (auto [i, type] : llvm::enumerate(captures.getTypes()))
     arguments.push_back(
         LLVM::LoadOp::create(b, type, locate(task.getArgument(0), i)));
-  LLVM::CallOp::create(b, tasks, arguments);
+  // Inlined at once, its code is optimized only once.
+  LLVM::CallOp::create(b, tasks, arguments).setAlwaysInline(true);
 
   b.setInsertionPointToStart(&call->getParentRegion()->front());
   Value closure =
@@ -178,21 +179,56 @@ static LogicalResult linkCall(LLVM::CallOp call, SymbolTable &symbols) {
   return success();
 }
 
-/// Appends the fields of the descriptor of a dense memref.
-static void appendDescriptor(ABIBuilder &b, MemRefType type, Value data,
-                             function_ref<Value(int64_t)> getDynamicSize,
-                             SmallVectorImpl<Value> &fields) {
-  SmallVector<Value> sizes(type.getRank()), strides(type.getRank());
+/// A size of the dense memref that the `LlmBuffer` at `buffer` describes.
+static Value loadSize(ABIBuilder &b, MemRefType type, Value buffer,
+                      int64_t axis) {
+  return type.isDynamicDim(axis) ? b.load(b.getI64Type(), buffer, 1 + axis)
+                                 : b.getWord(type.getDimSize(axis));
+}
+
+static Value loadField(ABIBuilder &b, MemRefType type, Value buffer,
+                       BufferField field) {
+  if (field.kind == BufferField::Offset)
+    return b.getWord(0);
+  if (field.kind == BufferField::Size)
+    return loadSize(b, type, buffer, field.axis);
   Value stride = b.getWord(1);
-  for (int64_t axis = type.getRank() - 1; axis >= 0; --axis) {
-    sizes[axis] = type.isDynamicDim(axis) ? getDynamicSize(axis)
-                                          : b.getWord(type.getDimSize(axis));
-    strides[axis] = stride;
-    stride = LLVM::MulOp::create(b, stride, sizes[axis]);
+  for (int64_t axis = field.axis + 1; axis < type.getRank(); ++axis)
+    stride = LLVM::MulOp::create(b, stride, loadSize(b, type, buffer, axis));
+  return stride;
+}
+
+/// Loads the address of a weight where it is used. As arguments, hundreds of
+/// them would be live at once, which is slow to compile.
+static void loadAtUses(BlockArgument address, int64_t weight) {
+  Value services = address.getOwner()->getArguments().back();
+  for (OpOperand &use : llvm::make_early_inc_range(address.getUses())) {
+    ABIBuilder b(use.getOwner()->getLoc(), use.getOwner());
+    Type pointer = b.getPointerType();
+    use.set(b.load(pointer, b.load(pointer, services, Weights), weight));
   }
-  fields.append({data, data, b.getWord(0)});
-  fields.append(sizes);
-  fields.append(strides);
+}
+
+static void copyBuffer(ABIBuilder &b, MemRefType type, Value input,
+                       Value output) {
+  b.store(b.load(b.getPointerType(), input, 0), output, 0);
+  for (int64_t axis = 0; axis < type.getRank(); ++axis)
+    b.store(loadSize(b, type, input, axis), output, 1 + axis);
+}
+
+static void storeResult(ABIBuilder &b, Type type, Value result, Value services,
+                        Value output) {
+  // The fields of a memref descriptor.
+  constexpr int64_t kData = 1, kSizes = 3;
+  if (auto memref = dyn_cast<MemRefType>(type)) {
+    b.store(b.extract(result, kData), output, 0);
+    for (int64_t axis = 0; axis < memref.getRank(); ++axis)
+      b.store(b.extract(result, {kSizes, axis}), output, 1 + axis);
+    return;
+  }
+  Value data = b.callService(services, Allocate, b.getWord(8)).getResult();
+  b.store(result, data, 0);
+  b.store(data, output, 0);
 }
 
 static void addEntryPoint(const EntryPoint &entry, LLVM::LLVMFuncOp body) {
@@ -207,45 +243,42 @@ static void addEntryPoint(const EntryPoint &entry, LLVM::LLVMFuncOp body) {
       wrapper->setAttr(name, attr);
   Value services = wrapper.getArgument(0);
 
-  SmallVector<Value> arguments;
+  SmallVector<Value> arguments, buffers;
   int64_t inputs = 0;
   Value weights = b.load(pointer, services, Weights);
   for (auto [type, weight] :
        llvm::zip_equal(entry.type.getInputs(), entry.weights)) {
-    Value buffer = weight ? b.locate(weights, *weight)
-                          : b.locate(wrapper.getArgument(1),
-                                     inputs++ * ABIBuilder::kBufferWords);
+    Value buffer = buffers.emplace_back(
+        weight ? b.locate(weights, *weight)
+               : b.locate(wrapper.getArgument(1),
+                          inputs++ * ABIBuilder::kBufferWords));
     Value data = b.load(pointer, buffer, 0);
-    auto getSize = [&](int64_t axis) {
-      return b.load(b.getI64Type(), buffer, 1 + axis);
-    };
-    if (auto memref = dyn_cast<MemRefType>(type))
-      appendDescriptor(b, memref, data, getSize, arguments);
-    else
-      arguments.push_back(
-          b.load(body.getArgumentTypes()[arguments.size()], data, 0));
+    BlockArgument parameter = body.getArgument(arguments.size());
+    auto memref = dyn_cast<MemRefType>(type);
+    arguments.push_back(memref ? data : b.load(parameter.getType(), data, 0));
+    if (!memref)
+      continue;
+    if (weight && entry.isOutermost)
+      loadAtUses(parameter, *weight);
+    for (BufferField field : getPassedFields(memref))
+      arguments.push_back(loadField(b, memref, buffer, field));
   }
   arguments.push_back(services);
   auto call = LLVM::CallOp::create(b, body, arguments);
 
-  // The fields of a memref descriptor.
-  constexpr int64_t kData = 1, kSizes = 3;
-  for (auto [index, type] : llvm::enumerate(entry.type.getResults())) {
-    auto i = static_cast<int64_t>(index);
-    Value result = entry.type.getNumResults() == 1
-                       ? call.getResult()
-                       : b.extract(call.getResult(), i);
-    Value buffer =
-        b.locate(wrapper.getArgument(2), i * ABIBuilder::kBufferWords);
-    if (auto memref = dyn_cast<MemRefType>(type)) {
-      b.store(b.extract(result, kData), buffer, 0);
-      for (int64_t axis = 0; axis < memref.getRank(); ++axis)
-        b.store(b.extract(result, {kSizes, axis}), buffer, 1 + axis);
-    } else {
-      Value data = b.callService(services, Allocate, b.getWord(8)).getResult();
-      b.store(result, data, 0);
-      b.store(data, buffer, 0);
-    }
+  int64_t returned = 0;
+  bool isSingle = llvm::count(entry.sameAs, std::nullopt) == 1;
+  for (auto [i, type, same] :
+       llvm::enumerate(entry.type.getResults(), entry.sameAs)) {
+    Value output = b.locate(wrapper.getArgument(2),
+                            static_cast<int64_t>(i) * ABIBuilder::kBufferWords);
+    if (same)
+      copyBuffer(b, cast<MemRefType>(type), buffers[*same], output);
+    else
+      storeResult(b, type,
+                  isSingle ? call.getResult()
+                           : b.extract(call.getResult(), returned++),
+                  services, output);
   }
 }
 

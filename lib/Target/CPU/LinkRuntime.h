@@ -25,12 +25,31 @@ constexpr StringLiteral kLaunchFunction = "llm.launch";
 void populateDeviceToLLVMPatterns(const LLVMTypeConverter &converter,
                                   RewritePatternSet &patterns);
 
+/// A number in a memref's descriptor.
+struct BufferField {
+  enum Kind : uint8_t { Offset, Size, Stride } kind;
+  int64_t axis;
+};
+
+/// What follows the address of a strided memref in a call: whatever its type
+/// leaves open.
+SmallVector<BufferField> getPassedFields(MemRefType type);
+
+/// Gives those arguments to each function with a body, and to its calls. A
+/// function that is passed a view cannot free the buffer behind it.
+void passBuffersByAddress(ModuleOp module, const LLVMTypeConverter &converter);
+
 /// A public function as it was before its memrefs were taken apart.
 struct EntryPoint {
   StringAttr symbol;
   FunctionType type;
   /// For each argument, its position among the weights if it is one.
   SmallVector<std::optional<int64_t>> weights;
+  /// Whether only the runtime calls it, which leaves its signature free.
+  bool isOutermost = false;
+  /// For each result, the argument that it is if the function no longer returns
+  /// it.
+  SmallVector<std::optional<unsigned>> sameAs;
 };
 
 /// Passes `LlmServices` to every function of a module in the LLVM dialect,
