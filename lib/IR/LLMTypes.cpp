@@ -112,8 +112,18 @@ void KVCacheType::print(AsmPrinter &printer) const {
 LogicalResult KVCacheType::verify(EmitErrorFn emitError, int64_t numHeads,
                                   int64_t headSize, Type elementType,
                                   int64_t pageSize) {
-  if (!isComputeFloat(elementType))
-    return emitError() << "a cache holds f16, bf16 or f32, not " << elementType;
+  bool isInt8 = elementType.isSignlessInteger(8);
+  if (!isInt8 && !isComputeFloat(elementType))
+    return emitError() << "a cache holds f16, bf16, f32 or i8, not "
+                       << elementType;
+  if (isInt8 && headSize % 16)
+    return emitError() << "an int8 cache needs a head size that is a multiple "
+                          "of 16, but has "
+                       << headSize;
+  if (isInt8 && pageSize < 32)
+    return emitError() << "an int8 cache needs a page size of at least 32, "
+                          "but has "
+                       << pageSize;
   if (pageSize < 1 || pageSize > 256 || !llvm::isPowerOf2_64(pageSize))
     return emitError() << "the page size must be a power of two up to 256, "
                           "but is "

@@ -4,6 +4,7 @@ llm_dialect_library(LLMNumerics
   FloatCodec.cpp
   Formulas.cpp
   InlineMath.cpp
+  Int8Page.cpp
   MathPatterns.cpp
   PanelLayout.cpp
   Recurrence.cpp

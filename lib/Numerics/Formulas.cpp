@@ -3,6 +3,7 @@
 #include "LLMDialect/Numerics/Formulas.h"
 
 #include "LLMDialect/Numerics/FloatCodec.h"
+#include "LLMDialect/Numerics/Int8Page.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -205,7 +206,9 @@ Expr llm::finishSoftmax(Expr weighted, Expr sum) {
 //===----------------------------------------------------------------------===//
 
 RankedTensorType PageLayout::getStorageType() const {
-  return RankedTensorType::get({ShapedType::kDynamic, type.getNumHeads(), 2,
-                                type.getPageSize() * type.getHeadSize()},
-                               type.getElementType());
+  int64_t half = isInt8(type) ? Int8Page{type}.getBytes()
+                              : type.getPageSize() * type.getHeadSize();
+  return RankedTensorType::get(
+      {ShapedType::kDynamic, type.getNumHeads(), 2, half},
+      type.getElementType());
 }

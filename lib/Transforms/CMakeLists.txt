@@ -1,5 +1,6 @@
 llm_dialect_library(LLMTransforms
   Bufferization.cpp
+  CacheTypes.cpp
   FormKernels.cpp
   HoistWeights.cpp
   InsertChecks.cpp

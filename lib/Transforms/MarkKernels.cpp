@@ -1,6 +1,7 @@
 //===- MarkKernels.cpp - Mark kernels for profiles ------------------------===//
 
 #include "LLMDialect/IR/LLMDialect.h"
+#include "LLMDialect/Numerics/Formulas.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
 #include "LLMDialect/Transforms/Marks.h"
 #include "LLMDialect/Transforms/Passes.h"
@@ -38,8 +39,9 @@ static int64_t getTableRowBytes(Type table) {
 
 /// The bytes of one position's keys and values.
 static int64_t getKeyBytes(KVCacheType cache) {
-  return getUnitBytes(cache.getElementType(),
-                      {2, cache.getNumHeads(), cache.getHeadSize()});
+  ArrayRef<int64_t> shape = PageLayout{cache}.getStorageType().getShape();
+  return getUnitBytes(cache.getElementType(), shape.drop_front()) /
+         cache.getPageSize();
 }
 
 /// A layer's name, or else a file's name and a line.

@@ -1,5 +1,6 @@
 //===- QuantizeWeights.cpp - Quantize matmuls and embeddings --------------===//
 
+#include "CacheTypes.h"
 #include "LayerSchemes.h"
 #include "Linalg/Contraction.h"
 
@@ -36,18 +37,6 @@ static bool returnsLogits(Operation *op) {
            user->getParentOp()->hasAttr(
                LLMDialect::ModelAttrHelper::getNameStr());
   });
-}
-
-static void retypeCaches(Operation *root, Type elementType) {
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([&](KVCacheType type) -> Type {
-    return KVCacheType::get(type.getContext(), type.getNumHeads(),
-                            type.getHeadSize(), elementType,
-                            type.getPageSize());
-  });
-  replacer.recursivelyReplaceElementsIn(root, /*replaceAttrs=*/true,
-                                        /*replaceLocs=*/false,
-                                        /*replaceTypes=*/true);
 }
 
 namespace {
@@ -176,10 +165,11 @@ LogicalResult QuantizeWeights::parseOptions() {
   cacheType = llvm::StringSwitch<Type>(kvDtype)
                   .Case("f16", builder.getF16Type())
                   .Case("f32", builder.getF32Type())
+                  .Case("int8", builder.getI8Type())
                   .Default({});
   if (!cacheType && !kvDtype.empty())
     return emitError(loc) << "kv-dtype '" << kvDtype
-                          << "' is not supported; expected f16 or f32";
+                          << "' is not supported; expected f16, f32 or int8";
   return success();
 }
 
@@ -191,7 +181,7 @@ void QuantizeWeights::updateModel(func::FuncOp function) {
 
   Builder builder(&getContext());
   if (!cacheType && !weightScheme.getElementType().isF32())
-    retypeCaches(function, builder.getF16Type());
+    chooseCacheType(function, model, schemeName);
   std::string mixture(schemeName);
   for (const std::string &rule : layers)
     mixture += "," + rule;
@@ -245,8 +235,8 @@ void QuantizeWeights::runOnOperation() {
     return signalPassFailure();
   for (auto function : module.getOps<func::FuncOp>())
     updateModel(function);
-  if (cacheType)
-    retypeCaches(module, cacheType);
+  if (cacheType && failed(retypeCaches(module, cacheType)))
+    return signalPassFailure();
 
   // Rewriting moves ops, which a walk does not allow.
   SmallVector<Operation *> ops;

@@ -62,7 +62,11 @@ def _add_compile_options(parser: argparse.ArgumentParser) -> None:
     add("--cpu", metavar="C", help="an LLVM CPU name, or native (default: by --target)")
     add("--device", metavar="D", help="what runs the kernels (default: cpu)")
     add("--max-seq-len", type=_COUNT, metavar="N", help="longest sequence (default: the model's)")
-    add("--kv-dtype", metavar="{f16,f32}", help="the cache's type (default: f16; f32 for q0f32)")
+    add(
+        "--kv-dtype",
+        metavar="{f16,f32,int8}",
+        help="the cache's type (default: f16; f32 for q0f32; int8 for q4 where it suits)",
+    )
     add(
         "--activations",
         choices=["f32", "f16", "fp8", "int8"],

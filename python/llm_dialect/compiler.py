@@ -18,7 +18,7 @@ PIPELINES = {
     "cuda": "llm-lower-to-nvvm",
     "nvidia/nvidia-h100": "llm-lower-to-nvvm",
 }
-KV_DTYPES = ["f16", "f32"]
+KV_DTYPES = ["f16", "f32", "int8"]
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,18 @@ func.func private @f(!llm.quantized<16777216x65537, q4_0>)
 
 // -----
 
-// expected-error @below {{a cache holds f16, bf16 or f32, not 'i8'}}
-func.func private @f(!llm.kv_cache<1x4xi8, page_size = 4>)
+// expected-error @below {{a cache holds f16, bf16, f32 or i8, not 'ui8'}}
+func.func private @f(!llm.kv_cache<1x16xui8, page_size = 32>)
+
+// -----
+
+// expected-error @below {{an int8 cache needs a head size that is a multiple of 16, but has 24}}
+func.func private @f(!llm.kv_cache<1x24xi8, page_size = 32>)
+
+// -----
+
+// expected-error @below {{an int8 cache needs a page size of at least 32, but has 16}}
+func.func private @f(!llm.kv_cache<1x16xi8, page_size = 16>)
 
 // -----
 

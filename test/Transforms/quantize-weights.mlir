@@ -14,8 +14,8 @@
 // RUN: llm-opt %s --llm-detect-target=device=cuda:sm_80 --llm-quantize-weights | FileCheck %s --check-prefix=CUDA -DTYPE=f16
 // RUN: llm-opt %s --llm-quantize-weights='scheme=e4m3_e4m3_f16 activations=fp8' | FileCheck %s --check-prefix=CUDA -DTYPE=f8E4M3FN
 // CUDA: llm.quantized_matmul %{{[a-z0-9]+}}, %{{[a-z0-9]+}} {llm.product_type = [[TYPE]]}
-// RUN: not llm-opt %s --llm-quantize-weights=kv-dtype=int8 2>&1 | FileCheck %s --check-prefix=KV
-// KV: kv-dtype 'int8' is not supported; expected f16 or f32
+// RUN: not llm-opt %s --llm-quantize-weights=kv-dtype=int4 2>&1 | FileCheck %s --check-prefix=KV
+// KV: kv-dtype 'int4' is not supported; expected f16, f32 or int8
 // RUN: not llm-opt %s --llm-quantize-weights --llm-quantize-weights=scheme=q8_0 2>&1 | FileCheck %s --check-prefix=TWICE
 // TWICE: the model is already quantized with 'q4'
 

@@ -50,11 +50,12 @@ class Suite:
     baseline GPU. On a GPU the cases take the subgroup sizes in turn.
     """
 
-    def __init__(self, cases, baseline_step=3):
+    def __init__(self, cases, baseline_step=3, variants=VARIANTS):
         self.cases = cases
         self.names = {variant: list(cases) for variant in VARIANTS}
         self.names["baseline"] = list(cases)[::baseline_step]
         self.names["vulkan_baseline"] = list(cases)[1::baseline_step]
+        self.names = {variant: self.names[variant] for variant in variants}
         self.bundles = {}
 
     @functools.cached_property
@@ -132,6 +133,10 @@ class Cache:
     def random(self, rng, pages):
         """Keys and values, as one array [2, pages, page_size, heads, size]."""
         return normal(rng, (2, pages, self.page_size, self.heads, self.size), self.dtype)
+
+    def stored(self, content):
+        """What the cache gives back for such an array."""
+        return content
 
     def pack(self, content):
         """Such an array as the tensor that docs/dialect.md describes."""

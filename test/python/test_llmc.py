@@ -300,7 +300,7 @@ def test_interruption_is_quiet_and_stops_the_runtime(cause, bundle, tmp_path):
     [
         ("--device", "abacus"),
         ("--device", "vulkan:+wings"),
-        ("--kv-dtype", "int8"),
+        ("--kv-dtype", "int4"),
         ("--quantization", "q5"),
         ("--target", "toaster"),
         ("--cpu", "pentium9"),

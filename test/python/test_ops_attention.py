@@ -97,6 +97,7 @@ class Paged(Attention):
         [(700, 701)],
         [(0, 75)],
         [(250, 270), (0, 0), (0, 1), (31, 33), (9, 10)],
+        [(300, 303), (200, 201)],
         SHUFFLED,
     )
     """For each trial, the positions of each sequence's tokens."""
@@ -105,6 +106,9 @@ class Paged(Attention):
     def source(self):
         operands, types = paged("c", self.cache)
         return self.build({"c": self.cache, **PLACES}, f"cache({operands} : {types})")
+
+    def round_query(self, query):
+        return query
 
     def trials(self, rng):
         cache = self.cache
@@ -116,10 +120,11 @@ class Paged(Attention):
             query, mask = self.inputs(rng, len(positions), positions.max(initial=0) + 1)
             content = cache.random(rng, pages)
             expected = np.zeros(query.shape)
+            rounded, stored = self.round_query(query), cache.stored(content)
             unseen = np.ones(content.shape, bool)
             for t, position in enumerate(positions):
                 page, slot = cache.locate(table, sequences[t], self.visible(position, mask[t]))
-                expected[t] = attend(query[t], *content[:, page, slot], self.scale, self.soft_cap)
+                expected[t] = attend(rounded[t], *stored[:, page, slot], self.scale, self.soft_cap)
                 unseen[:, page, slot] = False
             # Neither stale slots nor the pages that a window has left may matter.
             # A value that only the mask hides must be finite.

@@ -1,6 +1,7 @@
 //===- LLMToGPU.cpp - Schedule kernels for a GPU --------------------------===//
 
 #include "LLMDialect/Conversion/Passes.h"
+#include "LLMDialect/Numerics/Int8Page.h"
 #include "LLMDialect/Transforms/Kernels.h"
 #include "Schedules.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -23,6 +24,11 @@ using namespace mlir::llm;
 
 static LogicalResult schedule(Host host, ArrayRef<Operation *> ops) {
   Operation *last = ops.back();
+  for (Operation *op : ops)
+    for (Type type : op->getOperandTypes())
+      if (auto cache = dyn_cast<KVCacheType>(type); cache && isInt8(cache))
+        return op->emitOpError("has an int8 cache, which only a CPU supports; "
+                               "use the kv-dtype f16 or f32 on a GPU");
   if (llvm::any_of(ops, llvm::IsaPred<QuantizedMatmulOp>)) {
     launchMatmuls(host, ops);
   } else if (auto attention = dyn_cast<AttentionOp>(last)) {

@@ -7,6 +7,8 @@
 
 #include "Patterns.h"
 
+#include "LLMDialect/Numerics/Int8Page.h"
+
 using namespace mlir;
 using namespace mlir::llm;
 using Half = PagedCache::Half;
@@ -23,6 +25,8 @@ public:
     if (op.getCache()) {
       cache.emplace(b, op, operands);
       keys = b.wrap(b.getRange(cache->positions).max) + 1;
+      if (isInt8(cache->layout.type))
+        query = roundInt8Queries(b, cache->layout.type, query);
     } else {
       keys = b.size(operands.getKey()[0], 0);
     }
@@ -68,10 +72,7 @@ Expr AttentionBuilder::load(Half half, Expr key) {
       b.loopIndex(1) / (op.getType().getDimSize(1) / op.getNumKVHeads());
   Expr element = b.loopIndex(2);
   if (cache)
-    return b
-        .extract(cache->storage,
-                 cache->getIndices(half, b.loopIndex(0), clampKey(key), head,
-                                   element))
+    return cache->load(half, b.loopIndex(0), clampKey(key), head, element)
         .toF32();
   ValueRange plain =
       half == Half::Key ? operands.getKey() : operands.getValue();

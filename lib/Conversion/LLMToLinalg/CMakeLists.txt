@@ -2,6 +2,7 @@ llm_dialect_library(LLMToLinalg
   Attention.cpp
   Cache.cpp
   FileWeights.cpp
+  Int8Cache.cpp
   Layers.cpp
   LLMToLinalg.cpp
   Quantized.cpp

@@ -3,6 +3,7 @@
 #include "Patterns.h"
 
 #include "LLMDialect/Conversion/LLMToLinalg.h"
+#include "LLMDialect/Numerics/Int8Page.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -10,14 +11,27 @@ using namespace mlir;
 using namespace mlir::llm;
 using Half = PagedCache::Half;
 
-SmallVector<Value> PagedCache::getIndices(Half half, Value token, Expr position,
-                                          Value head, Expr element) const {
+SmallVector<Value> PagedCache::getPageIndices(Half half, Value token,
+                                              Expr position, Value head) const {
   Expr sequence = b.extract(sequences, {token});
   Expr page = b.extract(table, {sequence, layout.getColumn(position)});
+  return {page.toIndex(), head, b.index(llvm::to_underlying(half))};
+}
+
+SmallVector<Value> PagedCache::getIndices(Half half, Value token, Expr position,
+                                          Value head, Expr element) const {
+  SmallVector<Value> indices = getPageIndices(half, token, position, head);
   Expr slot = layout.getSlot(position);
-  return {page.toIndex(), head, b.index(llvm::to_underlying(half)),
-          half == Half::Key ? layout.getKeyIndex(slot, element)
-                            : layout.getValueIndex(slot, element)};
+  indices.push_back(half == Half::Key ? layout.getKeyIndex(slot, element)
+                                      : layout.getValueIndex(slot, element));
+  return indices;
+}
+
+Expr PagedCache::load(Half half, Value token, Expr position, Value head,
+                      Expr element) const {
+  if (isInt8(layout.type))
+    return loadInt8(half, token, position, head, element);
+  return b.extract(storage, getIndices(half, token, position, head, element));
 }
 
 static Replacements lowerCreate(TensorBuilder &b, KVCreateOp op,
@@ -37,6 +51,11 @@ static Replacements lowerAppend(TensorBuilder &b, KVAppendOp op,
                                 Expanded<KVAppendOp> operands) {
   PagedCache cache(b, op, operands);
   KVCacheType type = cache.layout.type;
+  if (isInt8(type)) {
+    Value withKeys =
+        cache.appendInt8(cache.storage, Half::Key, operands.getKey()[0]);
+    return {{cache.appendInt8(withKeys, Half::Value, operands.getValue()[0])}};
+  }
   Value tokens = b.size(cache.positions, 0);
   auto round = [&](Value heads) {
     auto rounded = op.getKey().getType().clone(type.getElementType());
@@ -75,16 +94,21 @@ static Replacements lowerAppend(TensorBuilder &b, KVAppendOp op,
 static Replacements lowerRead(TensorBuilder &b, KVReadOp op,
                               Expanded<KVReadOp> operands) {
   PagedCache cache(b, op, operands);
-  auto read = [&](Half half) {
-    Value output = b.empty(op.getKey().getType(), b.size(cache.positions, 0));
+  auto read = [&](Half half, RankedTensorType type) {
+    Value output = b.empty(type, b.size(cache.positions, 0));
     return b.generic({}, {output, {0, 1, 2}}, [&](ArrayRef<Expr>) {
       Expr token = b.loopIndex(0);
-      return b.extract(cache.storage,
-                       cache.getIndices(half, token, cache.getPosition(token),
-                                        b.loopIndex(1), b.loopIndex(2)));
+      return cache.load(half, token, cache.getPosition(token), b.loopIndex(1),
+                        b.loopIndex(2));
     });
   };
-  return {{read(Half::Key)}, {read(Half::Value)}};
+  RankedTensorType type = op.getKey().getType();
+  Value values = read(Half::Value, type);
+  if (!isInt8(cache.layout.type))
+    return {{read(Half::Key, type)}, {values}};
+  Value keys = unrotateInt8Keys(b, cache.layout.type,
+                                read(Half::Key, type.clone(b.getF32Type())));
+  return {{b.convertElements(keys, type.getElementType())}, {values}};
 }
 
 static Replacements lowerCopyPages(TensorBuilder &b, KVCopyPagesOp,

@@ -59,14 +59,29 @@ struct PagedCache {
   Expr getPosition(Value token) const {
     return b.extract(positions, {token}).toIndex();
   }
-  /// Where `storage` has an element of the sequence of `token`.
+  /// The first three indices in `storage` of a position in the sequence of
+  /// `token`.
+  SmallVector<Value> getPageIndices(Half half, Value token, Expr position,
+                                    Value head) const;
+  /// All four, for an element of a float cache.
   SmallVector<Value> getIndices(Half half, Value token, Expr position,
                                 Value head, Expr element) const;
+  /// The value of an element. The keys of an int8 cache are rotated.
+  Expr load(Half half, Value token, Expr position, Value head,
+            Expr element) const;
+  Expr loadInt8(Half half, Value token, Expr position, Value head,
+                Expr element) const;
+  /// Rounds `heads` and stores them in `into`, an int8 cache's storage.
+  Value appendInt8(Value into, Half half, Value heads) const;
 
   TensorBuilder &b;
   PageLayout layout;
   Value storage, table, sequences, positions;
 };
+
+/// Rotates and rounds queries, to meet the stored keys of an int8 cache.
+Value roundInt8Queries(TensorBuilder &b, KVCacheType type, Value queries);
+Value unrotateInt8Keys(TensorBuilder &b, KVCacheType type, Value keys);
 
 void populateAttentionPatterns(const TypeConverter &converter,
                                RewritePatternSet &patterns);

@@ -1,9 +1,13 @@
 llm_dialect_library(LLMToVector
   Attention.cpp
+  AttentionRows.cpp
   ByteDot.cpp
   ByteDotProduct.cpp
   Elementwise.cpp
+  FloatAttention.cpp
   FloatProduct.cpp
+  Int8Attention.cpp
+  Int8Heads.cpp
   Int8Product.cpp
   LLMToVector.cpp
   Matmul.cpp

@@ -1,6 +1,7 @@
 //===- Rows.cpp - Ops that work on one token at a time --------------------===//
 
 #include "../Schedule/NormOperand.h"
+#include "Int8Heads.h"
 #include "LLMDialect/Numerics/Formulas.h"
 #include "LLMDialect/Transforms/Kernels.h"
 #include "Schedules.h"
@@ -56,7 +57,7 @@ static void emitNorm(KernelBuilder &b, NormOp op, Value bias, Expr row) {
   });
 }
 
-static void emitCopy(KernelBuilder &b, Pointer from, Pointer to, int64_t size) {
+void llm::emitCopy(KernelBuilder &b, Pointer from, Pointer to, int64_t size) {
   b.forVectors(size, kLanes, [&](Expr offset, int64_t lanes) {
     (to + offset).store((from + offset).load(lanes));
   });
@@ -124,14 +125,19 @@ static void emitAppend(KernelBuilder &b, KVAppendOp op, Expr row) {
     Pointer keys = cache.at({page, head, b.index(0)});
     Pointer values = cache.at({page, head, b.index(1)});
     Pointer key = b.getView(op.getKey()).at({row, head});
+    Pointer value = b.getView(op.getValue()).at({row, head});
+    if (isInt8(layout.type)) {
+      storeInt8Key(b, {layout.type}, key, keys, slot);
+      storeInt8Value(b, {layout.type}, value, values, slot);
+      return;
+    }
     b.forVectors(size, kLanes, [&](Expr first, int64_t lanes) {
       Expr rounded = (key + first).load(lanes).to(keys.getElementType());
       for (int64_t lane = 0; lane < lanes; ++lane)
         (keys + layout.getKeyIndex(slot, first + lane))
             .store(extractLane(rounded, lane));
     });
-    emitCopy(b, b.getView(op.getValue()).at({row, head}),
-             values + layout.getValueIndex(slot, b.index(0)), size);
+    emitCopy(b, value, values + layout.getValueIndex(slot, b.index(0)), size);
   });
 }
 

@@ -32,6 +32,8 @@ int64_t getRegisterCount(MachineAttr cpu);
 /// How many rows of `rowSize` elements are worth a task.
 Expr getRowsPerTask(Expr rowSize);
 
+/// Copies `size` elements, converting them.
+void emitCopy(KernelBuilder &b, Pointer from, Pointer to, int64_t size);
 /// Emits elements `[begin, end)` along the last axis, at the `outer` indices.
 /// `begin` is a multiple of `kLanes`, and so is `end` unless it is the last.
 void emitElementwise(KernelBuilder &b, linalg::GenericOp op,

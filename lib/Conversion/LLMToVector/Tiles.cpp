@@ -118,7 +118,7 @@ static SmallVector<int64_t> selectTiles(AttentionOp op, MachineAttr cpu,
   int64_t tokens = std::clamp<int64_t>(8192 / tokenSize, 1, 48);
   if (tokens > rows)
     tokens -= tokens % rows;
-  return {rows, given.get(1, tokens), given.get(2, 256),
+  return {rows, given.get(1, tokens), given.get(2, 128),
           given.get(3, std::clamp<int64_t>(32 / op.getNumKVHeads(), 1, 8))};
 }
 
