@@ -1,70 +1,57 @@
 //===- ReadBandwidth.cpp - How fast threads can read memory ---------------===//
 //
-// Prints the bytes a second of the best of several passes over a buffer that is
-// far larger than any cache. Each thread reads one stream, in huge pages and
-// with a prefetch ahead, and does no arithmetic to speak of.
+// Prints the bytes a second of repeated passes over a buffer. Each thread reads
+// one stream, in huge pages and with a prefetch ahead, and does no arithmetic
+// to speak of.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Probe.h"
+
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
-#include <numeric>
 #include <span>
 #include <sys/mman.h>
-#include <thread>
-#include <vector>
 
-static constexpr size_t kBytes = size_t{2} << 30, kHugePage = 2 << 20;
-static constexpr size_t kWords = kBytes / sizeof(uint64_t);
+static constexpr size_t kDefaultBytes = size_t{2} << 30, kHugePage = 2 << 20;
 static constexpr size_t kLineWords = 8, kAheadWords = 256;
-static constexpr int kPasses = 7;
+static constexpr double kSeconds = 0.25;
 
-/// A load of one word brings in its whole cache line.
+/// A load of one word brings in its whole cache line. The buffer must go on for
+/// `kAheadWords` more.
 static uint64_t sumLines(std::span<const uint64_t> words) {
   uint64_t sum = 0;
   for (size_t i = 0; i < words.size(); i += kLineWords) {
-    __builtin_prefetch(&words[std::min(i + kAheadWords, words.size() - 1)]);
+    __builtin_prefetch(words.data() + i + kAheadWords);
     sum += words[i];
   }
   return sum;
 }
 
 int main(int argc, char **argv) {
-  size_t count = argc == 2 ? std::strtoul(argv[1], nullptr, 10) : 0;
-  if (count < 1 || count > 1024) {
-    std::fputs("usage: llm-read-bandwidth THREADS, from 1 to 1024\n", stderr);
+  if (argc != 2 && argc != 3) {
+    std::fputs("usage: llm-read-bandwidth THREADS [BYTES]\n", stderr);
     return 1;
   }
-  auto *words = static_cast<uint64_t *>(std::aligned_alloc(kHugePage, kBytes));
+  size_t threads = parseThreads(argv[1]);
+  size_t bytes = argc == 3
+                     ? parseCount(argv[2], "BYTES", 1 << 16, size_t{1} << 40)
+                     : kDefaultBytes;
+  size_t room = (bytes / kHugePage + 2) * kHugePage;
+  auto *words = static_cast<uint64_t *>(std::aligned_alloc(kHugePage, room));
   if (!words) {
     std::perror("llm-read-bandwidth");
     return 1;
   }
 #ifdef MADV_HUGEPAGE
-  madvise(words, kBytes, MADV_HUGEPAGE);
+  madvise(words, room, MADV_HUGEPAGE);
 #endif
-  std::fill_n(words, kWords, 1);
+  std::fill_n(words, room / sizeof(uint64_t), 1);
 
-  size_t share = kWords / kLineWords / count * kLineWords;
-  double best = 0;
-  for (int pass = 0; pass < kPasses; ++pass) {
-    std::vector<uint64_t> lines(count);
-    std::vector<std::thread> threads(count);
-    auto start = std::chrono::steady_clock::now();
-    for (size_t i = 0; i < count; ++i)
-      threads[i] = std::thread(
-          [&, i] { lines[i] = sumLines({words + i * share, share}); });
-    for (std::thread &thread : threads)
-      thread.join();
-    std::chrono::duration<double> time =
-        std::chrono::steady_clock::now() - start;
-    uint64_t bytes =
-        std::reduce(lines.begin(), lines.end()) * kLineWords * sizeof(uint64_t);
-    best = std::max(best, static_cast<double>(bytes) / time.count());
-  }
+  size_t share = bytes / sizeof(uint64_t) / kLineWords / threads * kLineWords;
+  Rates lines = measureRates(threads, kSeconds, [&](size_t thread) {
+    return static_cast<double>(sumLines({words + thread * share, share}));
+  });
   std::free(words);
-  std::printf("%.0f\n", best);
+  std::printf("%.0f\n", lines.mean * kLineWords * sizeof(uint64_t));
 }

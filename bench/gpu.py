@@ -56,7 +56,7 @@ def run(bundle: Path, args: argparse.Namespace, *flags: object) -> str:
 
 def check(folder: Path, options: Options, args: argparse.Namespace) -> float:
     """How far the small model's logits are from the CPU's. Leaves its bundles in `folder`."""
-    checkpoint, _ = prepare(SMALL, folder)
+    checkpoint = prepare(SMALL, folder)
     tokens = np.random.default_rng(0).integers(SMALL.vocabulary, size=CHECKED_TOKENS)
     flags = ["--tokens", ",".join(map(str, tokens)), "--decode-from", CHECKED_PREFILL]
     logits = {}

@@ -1,8 +1,8 @@
 """Models of well-known shapes with random weights, as a checkpoint and as the same in GGUF."""
 
 import json
-import shutil
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from llm_dialect.support import note
+from measure import Floats, writing
 
 CONTEXT = 32768
 EPSILON = 1e-5
 ROPE_BASE = 1e5
-Q4_0 = gguf.GGMLQuantizationType.Q4_0
+INDEX = "model.safetensors.index.json"
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,25 @@ class Shape:
     kv_heads: int
     vocabulary: int
     tied: bool
+    # Only where the heads do not add up to the hidden size.
+    head_dim: int | None = None
+
+    @property
+    def head_size(self) -> int:
+        return self.head_dim or self.hidden // self.heads
+
+    @property
+    def query_width(self) -> int:
+        return self.head_size * self.heads
 
     @property
     def kv_width(self) -> int:
-        return self.hidden // self.heads * self.kv_heads
+        return self.head_size * self.kv_heads
 
     def prefill_macs(self, tokens: int) -> int:
         """The multiply-adds of the matmuls and of causal attention, with one token's logits."""
-        matmuls = self.hidden * (2 * self.hidden + 2 * self.kv_width + 3 * self.ffn)
-        attention = self.hidden * (tokens + 1)
+        matmuls = self.hidden * (2 * self.query_width + 2 * self.kv_width + 3 * self.ffn)
+        attention = self.query_width * (tokens + 1)
         return tokens * self.layers * (matmuls + attention) + self.hidden * self.vocabulary
 
     def cache_bytes(self, tokens: int) -> int:
@@ -47,6 +58,7 @@ class Shape:
 
 
 SHAPES = {
+    "tiny": Shape(256, 512, 2, 4, 2, 1024, tied=True),
     "135M": Shape(576, 1536, 30, 9, 3, 49152, tied=True),
     "1B": Shape(2048, 8192, 16, 32, 8, 128256, tied=True),
     "7B": Shape(4096, 11008, 32, 32, 32, 32000, tied=False),
@@ -54,51 +66,61 @@ SHAPES = {
 }
 
 
-def prepare(shape: Shape, folder: Path) -> tuple[Path, Path]:
-    """The checkpoint and the GGUF file, which are written only if `folder` lacks them."""
-    checkpoint, gguf_file = folder / "checkpoint", folder / "q4_0.gguf"
-    if not (checkpoint.exists() and gguf_file.exists()):
-        note(f"Writing random weights into {folder}")
-        gguf_file.unlink(missing_ok=True)
-        shutil.rmtree(checkpoint, ignore_errors=True)
-        partial = gguf_file.with_suffix(".partial")
-        _write(shape, checkpoint, partial)
-        partial.rename(gguf_file)
-    return checkpoint, gguf_file
+def prepare(shape: Shape, folder: Path) -> Path:
+    """The checkpoint, which is written only if `folder` lacks it."""
+    checkpoint = folder / "checkpoint"
+    if not (checkpoint / INDEX).exists():
+        note(f"Writing random weights into {checkpoint}")
+        checkpoint.mkdir(parents=True, exist_ok=True)
+        write_config(shape, checkpoint)
+        rng = np.random.default_rng(0)
+        files: dict[str, str] = {}
+        for number, sizes in enumerate(_shards(shape)):
+            shard = {f"{layer}.weight": _random(rng, layer, size) for layer, size in sizes.items()}
+            file = f"model-{number:05}.safetensors"
+            safetensors.numpy.save_file(shard, checkpoint / file)
+            files |= dict.fromkeys(shard, file)
+        with writing(checkpoint / INDEX) as index:
+            index.write_text(json.dumps({"metadata": {}, "weight_map": files}))
+    return checkpoint
 
 
-def write_config(shape: Shape, checkpoint: Path) -> None:
+def write_config(shape: Shape, checkpoint: Path, **changes: object) -> None:
     """All that compiling with --no-weights needs."""
-    (checkpoint / "config.json").write_text(json.dumps(_config(shape)))
+    (checkpoint / "config.json").write_text(json.dumps(_config(shape) | changes))
 
 
-def _write(shape: Shape, checkpoint: Path, gguf_file: Path) -> None:
-    checkpoint.mkdir(parents=True)
-    writer = _gguf_writer(shape, gguf_file)
-    gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape.layers)
-    rng = np.random.default_rng(0)
-    files: dict[str, str] = {}
-    for number, sizes in enumerate(_shards(shape)):
-        shard = {}
-        for layer, size in sizes.items():
-            weight = shard[f"{layer}.weight"] = _random(rng, layer, size)
-            values, name = weight.astype(np.float32), f"{gguf_names.get_name(layer)}.weight"
-            if layer.endswith(("q_proj", "k_proj")):
-                values = _interleave_halves(values, shape.hidden // shape.heads)
-            if values.ndim == 1:
-                writer.add_tensor(name, values)
-            else:
-                writer.add_tensor(name, gguf.quantize(values, Q4_0), raw_dtype=Q4_0)
-        file = f"model-{number:05}.safetensors"
-        safetensors.numpy.save_file(shard, checkpoint / file)
-        files |= dict.fromkeys(shard, file)
-    index = {"metadata": {}, "weight_map": files}
-    (checkpoint / "model.safetensors.index.json").write_text(json.dumps(index))
-    write_config(shape, checkpoint)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def read_shards(checkpoint: Path) -> Iterator[dict[str, Floats]]:
+    """The embedding with the last norm, then each layer, then any head."""
+    for file in sorted(checkpoint.glob("model-*.safetensors")):
+        shard = safetensors.numpy.load_file(file)
+        yield {name.removesuffix(".weight"): shard[name].astype(np.float32) for name in shard}
+
+
+def prepare_gguf(shape: Shape, folder: Path, kind: str) -> Path:
+    """The checkpoint as GGUF, with every matrix in a type that the gguf package can write."""
+    file = folder / f"{kind.lower()}.gguf"
+    if file.exists():
+        return file
+    checkpoint, dtype = prepare(shape, folder), gguf.GGMLQuantizationType[kind]
+    note(f"Writing {file}")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, shape.layers)
+    with writing(file) as partial, closing(_gguf_writer(shape, partial, kind)) as writer:
+        for shard in read_shards(checkpoint):
+            for layer, weight in shard.items():
+                name, turned = (
+                    f"{names.get_name(layer)}.weight",
+                    layer.endswith(("q_proj", "k_proj")),
+                )
+                values = _interleave_halves(weight, shape.head_size) if turned else weight
+                if values.ndim == 1:
+                    writer.add_tensor(name, values)
+                else:
+                    writer.add_tensor(name, gguf.quantize(values, dtype), raw_dtype=dtype)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+    return file
 
 
 def _shards(shape: Shape) -> Iterator[dict[str, tuple[int, ...]]]:
@@ -106,10 +128,10 @@ def _shards(shape: Shape) -> Iterator[dict[str, tuple[int, ...]]]:
     yield {"model.embed_tokens": table, "model.norm": (hidden,)}
     layer = {
         "input_layernorm": (hidden,),
-        "self_attn.q_proj": (hidden, hidden),
+        "self_attn.q_proj": (shape.query_width, hidden),
         "self_attn.k_proj": (shape.kv_width, hidden),
         "self_attn.v_proj": (shape.kv_width, hidden),
-        "self_attn.o_proj": (hidden, hidden),
+        "self_attn.o_proj": (hidden, shape.query_width),
         "post_attention_layernorm": (hidden,),
         "mlp.gate_proj": (shape.ffn, hidden),
         "mlp.up_proj": (shape.ffn, hidden),
@@ -150,6 +172,7 @@ def _config(shape: Shape) -> dict[str, object]:
         "num_hidden_layers": shape.layers,
         "num_attention_heads": shape.heads,
         "num_key_value_heads": shape.kv_heads,
+        "head_dim": shape.head_size,
         "vocab_size": shape.vocabulary,
         "tie_word_embeddings": shape.tied,
         "max_position_embeddings": CONTEXT,
@@ -159,9 +182,9 @@ def _config(shape: Shape) -> dict[str, object]:
     }
 
 
-def _gguf_writer(shape: Shape, file: Path) -> gguf.GGUFWriter:
+def _gguf_writer(shape: Shape, file: Path, kind: str) -> gguf.GGUFWriter:
     writer = gguf.GGUFWriter(file, "llama")
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{kind}"])
     writer.add_embedding_length(shape.hidden)
     writer.add_feed_forward_length(shape.ffn)
     writer.add_block_count(shape.layers)

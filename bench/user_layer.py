@@ -4,14 +4,14 @@ import json
 from pathlib import Path
 from string import Template
 
-import gguf
 import numpy as np
 from safetensors import safe_open
 
 from llm_dialect import native
 from llm_dialect.support import read_object
 from measure import check_close
-from shapes import Q4_0
+from reference import round_q4_0
+from shapes import INDEX
 
 TENSOR = "model.layers.0.mlp.up_proj.weight"
 # Enough work for a steady time.
@@ -20,7 +20,7 @@ TIMED_MACS = 1e11
 
 class UserLayer:
     def __init__(self, checkpoint: Path, folder: Path, tokens: int, threads: int) -> None:
-        index = read_object(checkpoint / "model.safetensors.index.json")
+        index = read_object(checkpoint / INDEX)
         file = checkpoint / index["weight_map"][TENSOR]
         with safe_open(file, "numpy") as shard:
             weight = shard.get_tensor(TENSOR).astype(np.float32)
@@ -39,11 +39,11 @@ class UserLayer:
         self._args = [bundle, "--function=layer", f"--threads={threads}"]
         self._args += ["--input", x_file, "--output", y_file]
         native.run("llm-run", *self._args)
-        v = x @ gguf.dequantize(gguf.quantize(weight, Q4_0), Q4_0).T
+        v = x @ round_q4_0(weight).T
         expected = np.maximum(v, 1) * v / np.sqrt(1 + v * v)
         check_close("the hand-written layer and NumPy", np.load(y_file), expected, 2e-2)
 
     def macs_per_second(self) -> float:
-        repeat = max(3, round(TIMED_MACS / self._macs))
+        repeat = min(max(3, round(TIMED_MACS / self._macs)), 1000)
         result = json.loads(native.run("llm-run", *self._args, f"--repeat={repeat}"))
         return float(self._macs / result["seconds"])

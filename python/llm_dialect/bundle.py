@@ -126,15 +126,20 @@ def _bits_a_weight(weights: list[dict[str, Any]]) -> str:
     return f"{bits.total() / values.total():.2f} ({', '.join(parts)})" if parts else "no weights"
 
 
+def cache_page_bytes(manifest: dict[str, Any]) -> Counter[str]:
+    """What one page takes in all of a model's caches, by element type."""
+    inputs = {f["name"]: f["inputs"] for f in manifest["functions"]}[manifest["model"]["function"]]
+    sizes: Counter[str] = Counter()
+    for cache in inputs:
+        if cache["mutable"]:
+            sizes[cache["dtype"]] += math.prod(cache["shape"][1:]) * _CACHE_BYTES[cache["dtype"]]
+    return sizes
+
+
 def _memory(weight_bytes: int, manifest: dict[str, Any]) -> str:
     if not (model := manifest.get("model")):
         return f"{weight_bytes / 1e6:.1f} MB, and each call's tensors"
-    inputs = {f["name"]: f["inputs"] for f in manifest["functions"]}[model["function"]]
-    page = sum(
-        math.prod(cache["shape"][1:]) * _CACHE_BYTES[cache["dtype"]]
-        for cache in inputs
-        if cache["mutable"]
-    )
+    page = sum(cache_page_bytes(manifest).values())
     size, longest = model["page_size"], model["max_seq_len"]
     total = weight_bytes + page * math.ceil(longest / size)
     return (
