@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterable
 
@@ -54,13 +55,15 @@ def measure_each(names: list[str], measure: Callable[[str], object]) -> list[str
 
 def run(main: Callable[[], list[str]]) -> None:
     """`main` gives the rows that failed."""
+    # Unwinding deletes the run's bundles, which take gigabytes.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         if failed := main():
             raise Error(f"could not measure {', '.join(failed)}")
     except (Error, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)
 
 
 def _pattern(text: str) -> re.Pattern[str]:

@@ -28,7 +28,8 @@ INVERSION = 1.1
 SECONDS_A_CELL = 0.15
 
 STEP_TOKENS = [1, 2, 3, 4, 5, 6, 7, 8, 12, 13, 16, 17, 24, 32, 33, 48, 64]
-SMALL = Shape(1024, 2816, 8, 16, 4, 32000, tied=True)
+# Larger than a cache, as is the next with a long context, so that the limit of reading is steady.
+SMALL = Shape(1024, 2816, 16, 16, 4, 32000, tied=True)
 # Attention is a large part of its work.
 NARROW = Shape(512, 1024, 8, 8, 4, 4096, tied=True)
 PREFILL, DECODE = Work(prefill=True, tokens=128), Work(prefill=False, tokens=8)
@@ -89,7 +90,7 @@ def plan(threads: int) -> Iterator[Cell]:
             vocabulary = SMALL.vocabulary + hidden % 32
             shape = replace(SMALL, hidden=hidden, ffn=ffn, vocabulary=vocabulary, head_dim=64)
             yield Cell(f"{work} hidden size", str(hidden), shape, work)
-    for work in (replace(PREFILL, tokens=1024), replace(DECODE, depth=4096)):
+    for work in (replace(PREFILL, tokens=1024), replace(DECODE, depth=16384)):
         for size in (64, 80, 96, 128, 192, 256):
             yield Cell(f"{work} head size", str(size), replace(NARROW, head_dim=size), work)
         for heads, kv_heads in [(8, 1), (7, 1), (9, 3), (8, 8)]:
