@@ -28,13 +28,15 @@ static QuantizedType getPanelType(QuantizedType type) {
                             type.getScheme());
 }
 
-Quantizer::Recipe Quantizer::Recipe::quantize(QuantizedType type,
-                                              Type element) {
+Quantizer::Recipe Quantizer::Recipe::quantize(QuantizedType type, Type element,
+                                              Type balance) {
   Builder b(type.getContext());
   SmallVector<Type> inputs{
       RankedTensorType::get({kRows, type.getColumns()}, element)};
   if (type.getScheme().getRule() == QuantRule::TensorMax)
     inputs.push_back(RankedTensorType::get(1, b.getF32Type()));
+  if (balance)
+    inputs.push_back(RankedTensorType::get(type.getColumns(), balance));
   return {b.getFunctionType(inputs, getPanelType(type))};
 }
 
@@ -60,7 +62,7 @@ static Value buildPanel(TensorBuilder &b, QuantizedType type, ValueRange inputs,
                               ArrayRef<int64_t>{1, scaleWidth});
   SchemeAttr scheme = type.getScheme();
   if (scheme.getRule() != QuantRule::TensorMax)
-    return QuantizeOp::create(b, type, inputs[0]);
+    return QuantizeOp::create(b, type, inputs);
 
   // `llm.quantize` would take the peak of the panel alone.
   Value peak = b.extract(inputs[1], {b.index(0)});

@@ -30,20 +30,38 @@ Error WeightProducer::openParts(WeightSource::OpenFiles &files) {
   return Error::success();
 }
 
+Error WeightProducer::openWhole(WeightSource::OpenFiles &files) {
+  auto operands = dyn_cast<ArrayAttr>(weight.getSource());
+  if (Error error =
+          WeightSource::open(weight.getName(),
+                             operands ? operands[0] : weight.getSource(),
+                             weight.getShape(), files)
+              .moveInto(source))
+    return error;
+  WeightSource gains;
+  if (operands) {
+    if (Error error = WeightSource::open(weight.getName(), operands[1],
+                                         type.getColumns(), files)
+                          .moveInto(gains))
+      return error;
+    balance.resize(gains.getRows() * gains.getRowBytes());
+    if (Error error = gains.readRows(0, gains.getRows(), balance.data()))
+      return error;
+  }
+  if (type)
+    recipe = Quantizer::Recipe::quantize(type, source.getElementType(),
+                                         gains.getElementType());
+  return Error::success();
+}
+
 Error WeightProducer::open(WeightSource::OpenFiles &files,
                            Quantizer &quantizer) {
-  if (Error error =
-          parts ? openParts(files)
-                : WeightSource::open(weight.getName(), weight.getSource(),
-                                     weight.getShape(), files)
-                      .moveInto(source))
+  if (Error error = parts ? openParts(files) : openWhole(files))
     return error;
   if (!type) {
     source.flatten();
     return Error::success();
   }
-  if (!parts)
-    recipe = Quantizer::Recipe::quantize(type, source.getElementType());
   quantizer.request(recipe);
   return Error::success();
 }
@@ -145,7 +163,8 @@ Error WeightProducer::produce(uint64_t begin, MutableArrayRef<char> bytes,
       for (auto [side, from] : llvm::zip_equal(sides, sideBlocks))
         inputs.push_back(from + i * unitRows * side.getRowBytes());
       if (!parts)
-        inputs.push_back(&*matrixPeak);
+        inputs.push_back(balance.empty() ? static_cast<void *>(&*matrixPeak)
+                                         : balance.data());
       quantizer.run(recipe, inputs, panel);
       copyOverlap((unit + i) * unitBytes, panel, begin, bytes);
     }

@@ -31,6 +31,7 @@ public:
 
 private:
   llvm::Error openParts(WeightSource::OpenFiles &files);
+  llvm::Error openWhole(WeightSource::OpenFiles &files);
   /// Writes what one of `sides` holds for each of `count` rows.
   llvm::Error readSide(const WeightSource &side, int64_t first, int64_t count,
                        char *destination) const;
@@ -45,6 +46,8 @@ private:
   /// With `parts`, `source` is the codes and `sides` are the others.
   WeightSource source;
   SmallVector<WeightSource, 0> sides;
+  /// The elements of an `llm.quantize`'s second operand, if it has one.
+  mutable std::vector<char> balance;
   Quantizer::Recipe recipe;
   mutable std::mutex peakMutex;
   mutable std::optional<float> peak;

@@ -50,6 +50,8 @@ enum Offsets : uint8_t { None, Floats, ZeroPoints };
 
 struct NamedScheme {
   SchemeAttr get(MLIRContext *context) const {
+    if (rule == QuantRule::Search)
+      return SchemeAttr::getSearched(context, bits, groupSize);
     Builder builder(context);
     Type floatType = (builder.*getFloatType)();
     if (rule == QuantRule::Cast)
@@ -96,7 +98,12 @@ static constexpr NamedScheme kSchemes[] = {
     {"q0f32", QuantRule::Cast, &Builder::getF32Type},
     {"q0f16", QuantRule::Cast, &Builder::getF16Type},
     {"q0bf16", QuantRule::Cast, &Builder::getBF16Type},
+    // In a type. The pass option of this name gives each matrix a scheme below.
     {"q4", QuantRule::SignedPeak, &Builder::getF16Type, 4, 32, 8},
+    {"q4g256", QuantRule::Search, nullptr, 4, 256},
+    {"q4g192", QuantRule::Search, nullptr, 4, 192},
+    {"q5g256", QuantRule::Search, nullptr, 5, 256},
+    {"q5g192", QuantRule::Search, nullptr, 5, 192},
     {"q5_0", QuantRule::SignedPeak, &Builder::getF16Type, 5, 32, 16},
     {"q4_1", QuantRule::Given, &Builder::getF16Type, 4, 32, 0, Floats},
     {"q5_1", QuantRule::Given, &Builder::getF16Type, 5, 32, 0, Floats},
@@ -118,10 +125,18 @@ SchemeAttr SchemeAttr::lookup(MLIRContext *context, StringRef name) {
   return {};
 }
 
+SchemeAttr SchemeAttr::getSearched(MLIRContext *context, unsigned bits,
+                                   int64_t groupSize) {
+  Builder b(context);
+  return get(context, b.getIntegerType(bits), groupSize, b.getBF16Type(),
+             int64_t{1} << (bits - 1), QuantRule::Search, Type(),
+             /*subgroupSize=*/32, b.getIntegerType(5, /*isSigned=*/true));
+}
+
 SmallVector<StringRef> SchemeAttr::getNames() {
   SmallVector<StringRef> names;
   for (const NamedScheme &scheme : kSchemes)
-    if (scheme.rule != QuantRule::Given)
+    if (scheme.rule != QuantRule::Given && scheme.rule != QuantRule::Search)
       names.push_back(scheme.name);
   return names;
 }
@@ -138,8 +153,8 @@ int64_t SchemeAttr::getMaxCode() const {
     return APFloat::getLargest(type.getFloatSemantics())
         .bitcastToAPInt()
         .getSExtValue();
-  bool usesAll =
-      getRule() == QuantRule::SignedPeak || getRule() == QuantRule::Given;
+  bool usesAll = getRule() == QuantRule::SignedPeak ||
+                 getRule() == QuantRule::Given || isSearched();
   return usesAll ? (1 << getBits()) - 1 : 2 * getZeroPoint();
 }
 
@@ -166,6 +181,19 @@ LogicalResult SchemeAttr::verify(EmitErrorFn emitError, Type elementType,
                                  int64_t zeroPoint, QuantRule rule,
                                  Type offsetType, int64_t subgroupSize,
                                  Type factorType) {
+  if (rule == QuantRule::Search) {
+    unsigned bits = elementType.isSignlessInteger()
+                        ? elementType.getIntOrFloatBitWidth()
+                        : 0;
+    if (bits < 3 || bits > 5 || groupSize < 32 || groupSize > 256 ||
+        groupSize % 32 != 0 || !isa_and_present<BFloat16Type>(scaleType) ||
+        zeroPoint != 1 << (bits - 1) || offsetType || subgroupSize != 32 ||
+        !factorType || !factorType.isSignedInteger(5))
+      return emitError() << "the rule search needs i3 to i5 codes with the "
+                            "zero point in their middle, bf16 scales, and "
+                            "groups of 1 to 8 subgroups of 32 with si5 factors";
+    return success();
+  }
   bool hasSubgroups = subgroupSize != 0 || factorType;
   if (rule != QuantRule::Given && (offsetType || hasSubgroups))
     return emitError() << "offsets and subgroups need the rule given";

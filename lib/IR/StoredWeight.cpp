@@ -91,6 +91,16 @@ LogicalResult StoredWeightAttr::verify(EmitErrorFn emitError, StringAttr name,
     return fail() << "must be quantized or a static tensor, but is " << type;
   if (auto parts = dyn_cast<PartsAttr>(source); parts && quantized)
     return verifyStoredParts(fail, quantized, parts);
+  if (auto operands = dyn_cast<ArrayAttr>(source); operands && quantized) {
+    if (operands.size() != 2 ||
+        !isComputeFloat(getSourceElement(operands[1])) ||
+        quantized.getScheme().getRule() == QuantRule::TensorMax)
+      return fail()
+             << "needs a matrix and a balance, as llm.quantize takes them";
+    if (failed(verifySource(fail, operands[1], quantized.getColumns())))
+      return failure();
+    source = operands[0];
+  }
   if ((quantized && failed(verifyHasRule(fail, quantized))) ||
       failed(verifySource(fail, source, getWeightShape(type))))
     return failure();

@@ -41,7 +41,14 @@ LogicalResult llm::detail::verifyHasRule(EmitErrorFn emitError,
 LogicalResult QuantizeOp::verify() {
   if (failed(verifyHasRule([&] { return emitOpError(); }, getType())))
     return failure();
-  return verifyMatrix(*this, {"input", getInput()}, getType());
+  if (failed(verifyMatrix(*this, {"input", getInput()}, getType())))
+    return failure();
+  if (!getBalance())
+    return success();
+  if (getType().getScheme().getRule() == QuantRule::TensorMax)
+    return emitOpError("takes no balance under the rule tensor_max");
+  return verifySizes(*this, {"balance", getBalance()}, 0,
+                     getType().getColumns());
 }
 
 LogicalResult DequantizeOp::verify() {
@@ -50,7 +57,8 @@ LogicalResult DequantizeOp::verify() {
 
 OpFoldResult DequantizeOp::fold(FoldAdaptor) {
   auto quantize = getInput().getDefiningOp<QuantizeOp>();
-  if (!quantize || quantize.getInput().getType() != getType())
+  if (!quantize || quantize.getBalance() ||
+      quantize.getInput().getType() != getType())
     return {};
   // Any other scheme rounds.
   if (quantize.getType().getScheme() !=
@@ -88,6 +96,10 @@ LogicalResult llm::detail::verifyParts(EmitErrorFn emitError,
   Type codes = elements[0], scales = elements[1];
   SchemeAttr scheme = type.getScheme();
   int64_t group = scheme.getGroupSize();
+  // Kernels count on the bound that this rule keeps.
+  if (scheme.isSearched())
+    return emitError() << "cannot take the codes of " << type
+                       << ", which only llm.quantize makes";
   bool isOwnFloat = !scheme.isInteger() && codes == scheme.getElementType();
   if (!scheme.isCoded() ||
       !(isOwnFloat || codes.isSignlessInteger(8) ||

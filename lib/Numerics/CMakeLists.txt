@@ -8,4 +8,5 @@ llm_dialect_library(LLMNumerics
   MathPatterns.cpp
   PanelLayout.cpp
   Recurrence.cpp
+  ScaleSearch.cpp
   LINK LLMIR)

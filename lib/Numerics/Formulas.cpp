@@ -50,11 +50,14 @@ static Expr computeWideScale(SchemeAttr scheme, Expr peak) {
   return magnitude(peak) / zero;
 }
 
-/// `1 / scale`, or zero where that is not finite.
-static Expr invert(Expr scale) {
+Expr llm::invert(Expr scale) {
   Expr inverse = 1 / scale;
   return select(magnitude(inverse) <= std::numeric_limits<float>::max(),
                 inverse, 0);
+}
+
+Expr llm::computeBalance(Expr gain) {
+  return maximum(magnitude(gain.toF32()), 1).apply<math::SqrtOp>();
 }
 
 Expr llm::computeScale(SchemeAttr scheme, Expr peak) {
@@ -98,10 +101,22 @@ Expr llm::readCode(SchemeAttr scheme, Expr stored, Expr index) {
   return (code & 0x80) | minimum(code & 0x7F, scheme.getMaxCode());
 }
 
+Expr llm::computeLevel(Expr centered) {
+  // Steps of 2 up to the fourth level on each side, 3 up to the sixth, then 4.
+  Expr inner = centered * 4;
+  inner = inner - clamp(centered, -4, 4);
+  return inner - clamp(centered, -6, 6);
+}
+
+int64_t llm::getLowestMagnitude(SchemeAttr scheme) {
+  return scheme.hasLevels() ? -kLowestLevel : scheme.getZeroPoint();
+}
+
 Expr llm::centerCode(SchemeAttr scheme, Expr code) {
   if (auto type = dyn_cast<FloatType>(scheme.getElementType()))
     return decodeFloat(code, type);
-  return (code - scheme.getZeroPoint()).toF32();
+  Expr centered = (code - scheme.getZeroPoint()).toF32();
+  return scheme.hasLevels() ? computeLevel(centered) : centered;
 }
 
 Expr llm::readFactor(SchemeAttr scheme, Expr stored) {

@@ -21,6 +21,17 @@ Type PanelLayout::getOffsetType() const {
                                       : offset;
 }
 
+int64_t PanelLayout::getFactorWords() const {
+  int64_t count = scheme.getNumFactors();
+  return scheme.isSearched()
+             ? llvm::divideCeilSigned(count, kFactorsPerWord)
+             : llvm::divideCeilSigned(count / 4 * getFactorBits(), 8);
+}
+
+Type PanelLayout::getFactorWordType() const {
+  return IntegerType::get(type.getContext(), scheme.isSearched() ? 16 : 32);
+}
+
 static SmallVector<Expr> pack(ArrayRef<Expr> codes, int64_t bits) {
   int64_t quads = std::ssize(codes) / 4;
   SmallVector<Expr> words(llvm::divideCeil(quads * bits, 8),
@@ -87,7 +98,16 @@ SmallVector<Expr> PanelLayout::packFactors(ArrayRef<Expr> factors) const {
   auto bytes = llvm::map_to_vector(factors, [](Expr factor) {
     return factor.zeroExtend(factor.getBuilder().getI32Type());
   });
-  return pack(bytes, getFactorBits());
+  int64_t bits = getFactorBits();
+  if (!scheme.isSearched())
+    return pack(bytes, bits);
+  SmallVector<Expr> words(getFactorWords(), bytes.front().like(0));
+  for (auto [i, byte] : llvm::enumerate(bytes)) {
+    Expr &word = words[i / kFactorsPerWord];
+    word = word | ((byte & ((1 << bits) - 1)) << i % kFactorsPerWord * bits);
+  }
+  return llvm::map_to_vector(
+      words, [&](Expr word) { return word.to(getFactorWordType()); });
 }
 
 Expr PanelLayout::unpackFactors(int64_t quad,
@@ -98,6 +118,14 @@ Expr PanelLayout::unpackFactors(int64_t quad,
 Affine PanelLayout::loadAffine(Expr span, FieldLoader load) const {
   Type i32 = span.getBuilder().getI32Type();
   auto loadFactor = [&](Expr index) {
+    if (scheme.isSearched()) {
+      Type half = getFactorWordType();
+      Expr word = load(index / kFactorsPerWord * getFieldBytes(half) +
+                           getFactorsStart(),
+                       half)
+                      .zeroExtend(i32);
+      return word >> (index % kFactorsPerWord * getFactorBits()).to(i32);
+    }
     Expr quad =
         unpack(index / 4, getFactorBits(), getFactorWords(), [&](Expr word) {
           return load(word * getWordOffset(1) + getFactorsStart(), i32);

@@ -1,6 +1,7 @@
 llm_dialect_library(LLMTransforms
   Bufferization.cpp
   CacheTypes.cpp
+  DefaultScheme.cpp
   FormKernels.cpp
   HoistWeights.cpp
   InsertChecks.cpp

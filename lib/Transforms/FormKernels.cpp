@@ -4,6 +4,8 @@
 #include "LLMDialect/Transforms/Kernels.h"
 #include "LLMDialect/Transforms/NormFormulas.h"
 #include "LLMDialect/Transforms/Passes.h"
+#include "LLMDialect/Transforms/TensorBuilder.h"
+#include "LLMDialect/Transforms/Transforms.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -165,15 +167,15 @@ static SmallVector<Operation *> getUsersIn(Block *block, Value value) {
   return users;
 }
 
-static Group groupMatmuls(QuantizedMatmulOp root) {
+static Group groupMatmuls(QuantizedMatmulOp root, bool mixesSchemes) {
   Group group(root);
   for (Operation *user : getUsersIn(root->getBlock(), root.getInput())) {
     // Siblings share the packed input, so they must agree on its form.
     auto sibling = dyn_cast<QuantizedMatmulOp>(user);
     if (sibling && group.getOps().size() < kMaxMatmuls &&
         sibling->getAttrDictionary() == root->getAttrDictionary() &&
-        sibling.getWeight().getType().getScheme() ==
-            root.getWeight().getType().getScheme())
+        (mixesSchemes || sibling.getWeight().getType().getScheme() ==
+                             root.getWeight().getType().getScheme()))
       group.tryAdd(sibling);
   }
 
@@ -339,6 +341,13 @@ func::FuncOp Outliner::share(func::FuncOp kernel) {
 namespace {
 struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
   void runOnOperation() override {
+    // No schedule takes a balance. Those of weights have been hoisted.
+    getOperation().walk([](QuantizeOp op) {
+      if (!op.getBalance())
+        return;
+      TensorBuilder b(op.getLoc(), op);
+      op->setOperands(multiplyByBalance(b, op.getInput(), op.getBalance()));
+    });
     // A CPU reads a cache with plain loops.
     bool hasGPU = findGPU(getOperation()) != nullptr;
     SmallVector<Operation *> pending;
@@ -363,7 +372,7 @@ struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
     // before it. The others go backwards, so that they take their producers.
     for (Operation *op : pending)
       if (!done.contains(op) && isa<QuantizedMatmulOp>(op))
-        outline(groupMatmuls(cast<QuantizedMatmulOp>(op)));
+        outline(groupMatmuls(cast<QuantizedMatmulOp>(op), !hasGPU));
     for (Operation *op : llvm::reverse(pending)) {
       if (done.contains(op))
         continue;

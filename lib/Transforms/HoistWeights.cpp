@@ -71,8 +71,8 @@ private:
   llvm::StringSet<> names;
 };
 
-/// A value that becomes an argument. It is made from one chain, or by an
-/// `llm.assemble` from one for each operand.
+/// A value that becomes an argument. It is one chain, or is made by an
+/// `llm.quantize` or an `llm.assemble` from one for each operand.
 struct End {
   Value value;
   SmallVector<WeightView, 2> chains;
@@ -86,8 +86,12 @@ struct HoistWeights : llm::impl::HoistWeightsPassBase<HoistWeights> {
 static Attribute getSource(const End &end) {
   auto assemble = end.value.getDefiningOp<AssembleOp>();
   Attribute first = getSource(end.chains[0].root, end.chains[0].view);
-  if (!assemble)
+  if (end.chains.size() == 1)
     return first;
+  if (!assemble)
+    return ArrayAttr::get(
+        first.getContext(),
+        {first, getSource(end.chains[1].root, end.chains[1].view)});
   StridedView scales = end.chains[1].view;
   scales.shape.resize(2, 1);
   scales.strides.resize(2, 0);
@@ -104,17 +108,16 @@ static Attribute getSource(const End &end) {
 
 static bool extendsChain(OpOperand &use) {
   Operation *user = use.getOwner();
-  return use.getOperandNumber() == 0 &&
-         (isa<QuantizeOp>(user) ||
-          (isWeightView(user) && getWeightView(user->getResult(0))));
+  return use.getOperandNumber() == 0 && isWeightView(user) &&
+         getWeightView(user->getResult(0));
 }
 
 /// Finds the ends of the maximal chains in `function`, in program order.
 static SmallVector<End> findChains(func::FuncOp function) {
   DenseMap<Value, WeightView> chains;
   SmallVector<End> ends;
-  auto isAssembledFromChains = [&](Operation *op) {
-    return isa<AssembleOp>(op) &&
+  auto isMadeFromChains = [&](Operation *op) {
+    return isa<QuantizeOp, AssembleOp>(op) &&
            llvm::all_of(op->getOperands(),
                         [&](Value part) { return chains.contains(part); });
   };
@@ -123,13 +126,11 @@ static SmallVector<End> findChains(func::FuncOp function) {
         op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>() != function)
       return;
     Value result = op->getResult(0);
-    if (isAssembledFromChains(op))
+    if (isMadeFromChains(op))
       return ends.push_back(
           {result, llvm::map_to_vector<2>(op->getOperands(), [&](Value part) {
              return chains.at(part);
            })});
-    if (isa<QuantizeOp>(op) && chains.contains(op->getOperand(0)))
-      return ends.push_back({result, {chains.at(op->getOperand(0))}});
     std::optional<WeightView> chain = getWeightView(result);
     if (!chain)
       return;
@@ -141,7 +142,7 @@ static SmallVector<End> findChains(func::FuncOp function) {
   llvm::erase_if(ends, [&](const End &end) {
     return chains.contains(end.value) &&
            llvm::all_of(end.value.getUses(), [&](OpOperand &use) {
-             return extendsChain(use) || isAssembledFromChains(use.getOwner());
+             return extendsChain(use) || isMadeFromChains(use.getOwner());
            });
   });
   return ends;

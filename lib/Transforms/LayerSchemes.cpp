@@ -1,6 +1,7 @@
 //===- LayerSchemes.cpp - Schemes chosen by a weight's name ---------------===//
 
 #include "LayerSchemes.h"
+#include "DefaultScheme.h"
 
 #include "LLMDialect/Transforms/Transforms.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -22,7 +23,7 @@ LogicalResult LayerSchemes::parse(Location loc, ArrayRef<std::string> texts) {
       return emitError(loc) << "layers: '" << glob
                             << "': " << llvm::toString(pattern.takeError());
     rules.push_back(
-        {glob, *pattern, SchemeAttr::lookup(loc.getContext(), name)});
+        {glob, *pattern, lookupSchemeOption(loc.getContext(), name)});
   }
   return success();
 }

@@ -1,6 +1,7 @@
 //===- QuantizeWeights.cpp - Quantize matmuls and embeddings --------------===//
 
 #include "CacheTypes.h"
+#include "DefaultScheme.h"
 #include "LayerSchemes.h"
 #include "Linalg/Contraction.h"
 
@@ -25,18 +26,6 @@ static bool isQuantizableTable(Value table) {
   auto type = dyn_cast<RankedTensorType>(table.getType());
   return type && type.hasStaticShape() && type.getNumElements() > 0 &&
          isWeight(table);
-}
-
-/// Whether `op` computes a model's logits.
-static bool returnsLogits(Operation *op) {
-  // A soft cap may come between the product and the logits.
-  if (op->hasOneUse() && isa<linalg::GenericOp>(*op->user_begin()))
-    op = *op->user_begin();
-  return llvm::any_of(op->getUsers(), [](Operation *user) {
-    return isa<func::ReturnOp>(user) &&
-           user->getParentOp()->hasAttr(
-               LLMDialect::ModelAttrHelper::getNameStr());
-  });
 }
 
 namespace {
@@ -88,7 +77,7 @@ LogicalResult QuantizeWeights::chooseScheme() {
   schemeName = scheme;
   if (schemeName.empty())
     schemeName = keepsValues ? own : "q4";
-  weightScheme = SchemeAttr::lookup(&getContext(), schemeName);
+  weightScheme = lookupSchemeOption(&getContext(), schemeName);
   if (!weightScheme)
     return emitError(loc) << "unknown quantization scheme '" << schemeName
                           << "'; the schemes are "
@@ -240,10 +229,13 @@ void QuantizeWeights::runOnOperation() {
 
   // Rewriting moves ops, which a walk does not allow.
   SmallVector<Operation *> ops;
+  DenseSet<Operation *> written;
   tables.clear();
   module.walk([&](Operation *op) {
     if (auto embedding = dyn_cast<EmbeddingOp>(op))
       tables.insert(skipWeightViews(embedding.getTable()));
+    if (isa<QuantizeOp>(op))
+      written.insert(op);
     if (isa<linalg::LinalgOp, EmbeddingOp, QuantizedMatmulOp>(op))
       ops.push_back(op);
   });
@@ -259,4 +251,11 @@ void QuantizeWeights::runOnOperation() {
   });
   for (auto function : module.getOps<func::FuncOp>())
     (void)runRegionDCE(rewriter, function->getRegions());
+
+  SmallVector<QuantizeOp> defaults;
+  module.walk([&](QuantizeOp op) {
+    if (op.getType().getScheme().isSearched() && !written.contains(op))
+      defaults.push_back(op);
+  });
+  refineDefaultScheme(defaults);
 }

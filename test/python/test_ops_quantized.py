@@ -25,6 +25,8 @@ CUSTOM = [
     (6, 64, "f16", 32, "signed_peak"),
     (7, 256, "f32", 63, "abs_max"),
 ]
+# The same for the rule `search`: bits and group.
+SEARCHED = [(3, 96), (4, 224), (5, 32)]
 # One name for each scheme; test/IR/roundtrip.mlir checks the aliases.
 NAMED = [name for name in oracles.SCHEMES if not name.endswith("f16_0")]
 INTEGER = [name for name in NAMED if name in oracles.INTEGER_SCHEMES]
@@ -33,6 +35,11 @@ INTEGER = [name for name in NAMED if name in oracles.INTEGER_SCHEMES]
 def matrix_type(rows, columns, scheme):
     if scheme in CUSTOM:
         scheme = "element = i{}, group = {}, scale = {}, zero_point = {}, rule = {}".format(*scheme)
+    elif scheme in SEARCHED:
+        scheme = (
+            f"element = i{scheme[0]}, group = {scheme[1]}, scale = bf16, "
+            f"zero_point = {2 ** (scheme[0] - 1)}, subgroup = 32, factor = si5, rule = search"
+        )
     return f"!llm.quantized<{rows}x{columns}, {scheme}>"
 
 
@@ -48,6 +55,10 @@ def invert(scale):
 
 
 def round_trip(weight, scheme):
+    if scheme in SEARCHED:
+        return in_groups(
+            weight, scheme[1], lambda x: np.multiply(*oracles.quantize_search(x, *scheme))
+        )
     if scheme not in CUSTOM:
         return oracles.round_trip(weight, scheme)
     bits, size, dtype, zero, rule = scheme
@@ -71,7 +82,8 @@ def round_activations(x, scheme):
         scale = np.abs(groups).max(axis=1, keepdims=True) / 127
         return np.rint(groups * invert(scale)) * scale
 
-    size = scheme[1] if scheme in CUSTOM else oracles.MLC_SCHEMES.get(scheme, [32])[0]
+    scheme = oracles.SEARCH_SCHEMES.get(scheme, scheme)
+    size = scheme[1] if isinstance(scheme, tuple) else oracles.MLC_SCHEMES.get(scheme, [32])[0]
     return in_groups(x, size, transform)
 
 

@@ -28,7 +28,8 @@ def LLM_QuantRule : LLM_Enum<"QuantRule", "how codes are chosen", [
   I32EnumCase<"AbsMaxNarrow", 3, "abs_max_narrow">,
   I32EnumCase<"TensorMax", 4, "tensor_max">,
   I32EnumCase<"Unscaled", 5, "unscaled">,
-  I32EnumCase<"Given", 6, "given">
+  I32EnumCase<"Given", 6, "given">,
+  I32EnumCase<"Search", 7, "search">
 ]>;
 
 def LLM_Activations : LLM_Enum<"Activations", "precision of activations", [
@@ -59,6 +60,7 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     | `unscaled` | 1 | `x` rounded to the element type, which is an 8-bit float |
     | `cast` | none | `x` rounded to the element type, which is a float |
     | `given` | from `llm.assemble` alone | the same |
+    | `search` | with a factor for each subgroup, as below | that of the nearest level |
 
     The rule `given` allows more numbers in a group. Each is optional:
 
@@ -67,6 +69,21 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     | `offset`, the scale type | such a float | `code * scale - offset` |
     | `offset = ui8` | a zero point of its own | `code * scale - offset * scale` |
     | `subgroup` and `factor` | an integer of type `factor` for every `subgroup` elements, and another if there is an offset | The first multiplies the scale, and the second the offset |
+
+    The rule `search` has a bf16 scale, and an si5 factor for every 32 elements.
+    A code stands for its level times both. The level of an i3 or an i5 code is
+    `code - zero_point`. Those of i4 codes are denser where most weights are:
+
+    ```
+    -22 -18 -14 -11 -8 -6 -4 -2 0 2 4 6 8 11 14 18
+    ```
+
+    The scale lets the factor -16 take the group's peak to the lowest level.
+    Twelve factors are then tried for each subgroup, and the one with the least
+    squared error is taken, where an element weighs its square plus the
+    subgroup's mean square. No factor is taken that could let the magnitudes of
+    the levels add up to over 258 in the first or the second halves of a
+    subgroup's eight quads, so their products with int8 add up in 16 bits.
 
     A scheme with a name prints as that name. These are the same:
 
@@ -115,6 +132,9 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     static SchemeAttr getCast(::mlir::Type type) {
       return get(type.getContext(), type, 1, {}, 0, QuantRule::Cast);
     }
+    /// The scheme of the rule `search` with such codes and groups.
+    static SchemeAttr getSearched(::mlir::MLIRContext *context, unsigned bits,
+                                  int64_t groupSize);
     /// The first of this scheme's names, or empty.
     ::llvm::StringRef getName() const;
 
@@ -124,6 +144,10 @@ def LLM_SchemeAttr : LLM_Attr<"Scheme", "scheme"> {
     int64_t getBits() const { return getElementType().getIntOrFloatBitWidth(); }
     /// The largest code of a coded scheme; of floats, the largest positive one.
     int64_t getMaxCode() const;
+
+    bool isSearched() const { return getRule() == QuantRule::Search; }
+    /// Whether its codes stand for unevenly spaced levels.
+    bool hasLevels() const { return isSearched() && getBits() == 4; }
 
     bool hasOffsets() const { return static_cast<bool>(getOffsetType()); }
     /// How many adjacent elements have the same scale and offset: a subgroup,
@@ -282,7 +306,7 @@ def LLM_StoredWeightAttr : LLM_Attr<"StoredWeight", "stored_weight"> {
     `source` is a `#llm.file_view` or an elements attribute, with the shape of
     `type`. It is copied if `type` is a tensor, and goes through `llm.quantize`
     if `type` is quantized. It may also be `#llm.parts`, which go through
-    `llm.assemble`.
+    `llm.assemble`, or an array of the two operands of an `llm.quantize`.
   }];
   let parameters = (ins
     "::mlir::StringAttr":$name,

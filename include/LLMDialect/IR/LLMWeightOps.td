@@ -26,12 +26,31 @@ def LLM_QuantizeOp : LLM_Op<"quantize", [Pure]> {
     ```mlir
     %q = llm.quantize %w : tensor<512x64xbf16> -> !llm.quantized<512x64, q4_0>
     ```
+
+    With `balance`, column `k` is first multiplied in f32 by
+    `sqrt(max(abs(balance[k]), 1))`, and the result's users divide by that. Given the
+    weight of the norm before a matmul, this moves precision to the columns
+    whose inputs are large.
+
+    ```mlir
+    %q = llm.quantize %w balance(%gain : tensor<256xf32>)
+        : tensor<512x256xbf16> -> !llm.quantized<512x256, q4g256>
+    ```
   }];
-  let arguments = (ins LLM_Floats<[2]>:$input);
+  let arguments = (ins
+    LLM_Floats<[2]>:$input,
+    Optional<LLM_Floats<[1]>>:$balance
+  );
   let results = (outs LLM_QuantizedType:$result);
   let assemblyFormat = [{
-    $input attr-dict `:` type($input) `->` qualified(type($result))
+    $input (`balance` `(` $balance^ `:` type($balance) `)`)? attr-dict `:`
+    type($input) `->` qualified(type($result))
   }];
+  let builders = [
+    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input), [{
+      build($_builder, $_state, type, input, ::mlir::Value());
+    }]>
+  ];
 }
 
 def LLM_AssembleOp : LLM_Op<"assemble", [Pure]> {

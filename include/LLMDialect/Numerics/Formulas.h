@@ -17,6 +17,11 @@ namespace mlir::llm {
 // Quantization
 //===----------------------------------------------------------------------===//
 
+/// `1 / scale`, or zero where that is not finite.
+Expr invert(Expr scale);
+/// What `llm.quantize` multiplies a column by, given its `balance`.
+Expr computeBalance(Expr gain);
+
 /// Rounds to the float type `type`, saturating.
 Expr saturate(Expr value, Type type);
 
@@ -29,7 +34,14 @@ Expr computeScale(SchemeAttr scheme, Expr peak);
 Expr computeCode(SchemeAttr scheme, Expr element, Expr peak);
 /// The i32 code at `index` in an element of the codes of an `llm.assemble`.
 Expr readCode(SchemeAttr scheme, Expr stored, Expr index);
-/// For an i32 code, `code - zero_point` or the 8-bit float's value, as f32.
+/// The level of a scheme that has levels, from `code - zero_point`. It may be a
+/// number of any type.
+Expr computeLevel(Expr centered);
+constexpr int64_t kLowestLevel = -22, kHighestLevel = 18;
+/// The magnitude of an integer scheme's lowest value, before it is scaled.
+int64_t getLowestMagnitude(SchemeAttr scheme);
+/// For an i32 code, `code - zero_point`, its level, or the 8-bit float's value,
+/// as f32.
 Expr centerCode(SchemeAttr scheme, Expr code);
 
 /// What the codes of one span of a group stand for: `code * scale - offset`,

@@ -15,8 +15,9 @@ namespace mlir::llm {
 /// A panel is a run of blocks, one for each group. With a coded scheme a block
 /// is some 32-bit words for each row, as `[words, 16]`, and then the 16 scales.
 /// If the scheme has them, 16 offsets follow, and then more words that hold the
-/// factors as the first hold the codes. Each part starts at a multiple of 16
-/// bytes. With any other scheme a block is the 16 elements of a column.
+/// factors as the first hold the codes; under the rule `search` those words
+/// have 16 bits, and hold three factors each. Each part starts at a multiple of
+/// 16 bytes. With any other scheme a block is the 16 elements of a column.
 ///
 /// Four consecutive codes make a quad, one code in each byte of a word, which
 /// is what integer dot products take. Each byte position is a stream of bits
@@ -40,9 +41,15 @@ struct PanelLayout {
   int64_t getFactorsStart() const {
     return getOffsetsStart() + getFieldBytes(getOffsetType());
   }
-  int64_t getFactorWords() const {
-    return llvm::divideCeil(scheme.getNumFactors() / 4 * getFactorBits(), 8);
+  /// The words that hold a row's factors: their number, type and offsets.
+  int64_t getFactorWords() const;
+  Type getFactorWordType() const;
+  int64_t getFactorWordOffset(int64_t word) const {
+    return getFactorsStart() + word * getFieldBytes(getFactorWordType());
   }
+  /// Under the rule `search`, how many factors a word holds from its lowest
+  /// bit.
+  static constexpr int64_t kFactorsPerWord = 3;
 
   /// The type of the floats that the matrix holds.
   Type getFloatType() const {
@@ -51,7 +58,7 @@ struct PanelLayout {
   /// The type of the offsets in memory, or null.
   Type getOffsetType() const;
   int64_t getBlockBytes() const {
-    return getFactorsStart() + getWordOffset(getFactorWords());
+    return getFactorWordOffset(getFactorWords());
   }
   int64_t getPanelBytes() const {
     return getBlockBytes() * type.getGroupsPerRow();
@@ -70,13 +77,14 @@ struct PanelLayout {
   /// The same for a quad whose index is known only at run time.
   Expr unpackQuad(Expr quad, function_ref<Expr(Expr)> getWord) const;
 
-  /// The same for all the factors of a group. Unpacked ones are unsigned.
+  /// The same for all the factors of a group. Unpacked ones are unsigned, and
+  /// the rule `search` has no quads of them.
   SmallVector<Expr> packFactors(ArrayRef<Expr> factors) const;
   Expr unpackFactors(int64_t quad, function_ref<Expr(int64_t)> getWord) const;
 
   /// Loads a row's element, or those of some rows, from the 16 `element`s that
   /// start at the byte `start` of a block. Floats may come back as f32, and
-  /// bytes zero-extended to i32.
+  /// integers zero-extended to i32.
   using FieldLoader = function_ref<Expr(Expr start, Type element)>;
   /// The f32 scale and offset of a block's span number `span`, an index below
   /// `scheme.getSpansPerGroup()`, for the rows that `load` reads.

@@ -98,7 +98,8 @@ def FormKernelsPass : Pass<"llm-form-kernels", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = ["::mlir::llm::LLMDialect",
                            "::mlir::affine::AffineDialect",
-                           "::mlir::func::FuncDialect"];
+                           "::mlir::func::FuncDialect",
+                           "::mlir::linalg::LinalgDialect"];
 }
 
 def MarkKernelsPass : Pass<"llm-mark-kernels", "::mlir::ModuleOp"> {

@@ -9,6 +9,8 @@
 
 namespace mlir::llm {
 
+class TensorBuilder;
+
 /// Does what `llm-insert-checks` does, to the ops nested in `root`.
 void insertRuntimeChecks(Operation *root);
 
@@ -19,6 +21,9 @@ bool isWeightView(Operation *op);
 Value skipWeightViews(Value value);
 /// Whether `value` is a view of an `llm.weight` or of a constant.
 bool isWeight(Value value);
+
+/// The f32 matrix that an `llm.quantize` with a balance rounds.
+Value multiplyByBalance(TensorBuilder &b, Value matrix, Value balance);
 
 /// Where a tensor's elements lie in the result of `root`, which is an
 /// `llm.weight` or a constant that has `ConstantData`.

@@ -10,6 +10,8 @@
 #include "Patterns.h"
 
 #include "LLMDialect/Numerics/PanelLayout.h"
+#include "LLMDialect/Numerics/ScaleSearch.h"
+#include "LLMDialect/Transforms/Transforms.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -90,9 +92,42 @@ static Value reduceGroups(TensorBuilder &b, Value groups,
                    [&](ArrayRef<Expr> x) { return update(x[1], x[0]); });
 }
 
+static Replacements searchGroups(TensorBuilder &b, Value groups,
+                                 QuantizedType type) {
+  SchemeAttr scheme = type.getScheme();
+  SmallVector<RankedTensorType> types = getStorageTypes(type);
+  auto search = [&](function_ref<Expr(const ScaleSearch &)> choose) {
+    Expr row = b.loopIndex(0), group = b.loopIndex(1);
+    auto load = [&](Expr i) { return b.extract(groups, {row, group, i}); };
+    return choose({scheme, Expr::constant(b, b.getF32Type(), 0), load});
+  };
+  Value scales =
+      b.generic({}, {b.empty(types[1]), {0, 1}}, [&](ArrayRef<Expr>) {
+        return search(std::mem_fn(&ScaleSearch::chooseScale));
+      });
+  Value factors = b.generic({{scales, {0, 1}}}, {b.empty(types[2]), {0, 1, 2}},
+                            [&](ArrayRef<Expr> x) {
+                              Expr span = b.loopIndex(2);
+                              return search([&](const ScaleSearch &group) {
+                                return group.chooseFactor(span, x[0]);
+                              });
+                            });
+  Value codes =
+      b.generic({{groups, {0, 1, 2}}, {scales, {0, 1}}},
+                {b.empty(types[0]), {0, 1, 2}}, [&](ArrayRef<Expr> x) {
+                  Expr factor =
+                      b.extract(factors, {b.loopIndex(0), b.loopIndex(1),
+                                          b.loopIndex(2) / scheme.getSpan()});
+                  return computeSearchedCode(scheme, x[0], x[1], factor);
+                });
+  return {{codes, scales, factors}};
+}
+
 static Replacements lowerQuantize(TensorBuilder &b, QuantizeOp op,
                                   Expanded<QuantizeOp> operands) {
   Value input = operands.getInput()[0];
+  if (op.getBalance())
+    input = multiplyByBalance(b, input, operands.getBalance()[0]);
   SchemeAttr scheme = op.getType().getScheme();
   SmallVector<RankedTensorType> types = getStorageTypes(op.getType());
   if (!scheme.isCoded())
@@ -102,6 +137,8 @@ static Replacements lowerQuantize(TensorBuilder &b, QuantizeOp op,
                        })}};
 
   Value groups = splitIntoGroups(b, input, op.getType());
+  if (scheme.isSearched())
+    return searchGroups(b, groups, op.getType());
   Value peaks = reduceGroups(b, groups, updatePeak);
   if (scheme.getRule() == QuantRule::TensorMax) {
     Value peak =

@@ -3,33 +3,23 @@
 // A run of quads adds up in i16, two products a quad. Its sums are widened by
 // an instruction that also multiplies, so a subgroup's factor costs nothing,
 // and a whole group adds up in i32 before floats come in. Offsets multiply sums
-// of activations, which are made once for all rows.
+// of activations, which are made once for all rows. With VNNI a run is a whole
+// span, and adds up in i32 from the start.
 //
 //===----------------------------------------------------------------------===//
 
 #include "ByteDot.h"
 #include "Int8Product.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::llm;
 
 static constexpr int64_t kRows = PanelLayout::kRows;
-
-/// The most quads of a span whose products add up in i16. Codes stay unsigned:
-/// the sums start from the zero point's term and may wrap on the way, since
-/// their final values fit. Centered codes go through i32 quad by quad.
-static int64_t countRunQuads(SchemeAttr scheme) {
-  if (BlockRows::isCentered(scheme))
-    return 1;
-  int64_t zero = scheme.getZeroPoint(), quads = scheme.getSpan() / 4;
-  int64_t largest = std::max(zero, scheme.getMaxCode() - zero);
-  int64_t run = std::min(quads, INT16_MAX / (2 * largest * kMaxActivation));
-  while (quads % run != 0)
-    --run;
-  return run;
-}
 
 namespace {
 /// A tile has a record for each group and, within it, for each token. An
@@ -37,7 +27,7 @@ namespace {
 /// of codes, and count the rest in words too.
 class ByteDotProduct : public Int8Product {
 public:
-  explicit ByteDotProduct(QuantizedType type);
+  ByteDotProduct(QuantizedType type, MachineAttr cpu);
 
   int64_t getActivationBytes() const override { return record.end * 4; }
   void packRow(KernelBuilder &b, Pointer input, Pointer tile, Expr token,
@@ -49,14 +39,14 @@ public:
   void unpackBlock(KernelBuilder &b, Pointer block, Pointer to) const override;
 
   void multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
-                    Expr firstGroup, Expr groups,
+                    int64_t tileTokens, Expr firstGroup, Expr groups,
                     ArrayRef<Pointer> sums) const override;
   void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
                    Pointer sums) const override;
 
 private:
   /// A word of the list, for the rows of register `i`.
-  using GetWord = function_ref<Expr(int64_t word, int64_t i)>;
+  using GetWord = function_ref<Expr(Expr word, int64_t i)>;
   /// Replaces a token's f32 sums in register `i` with a function of them.
   using UpdateSums =
       function_ref<void(int64_t token, int64_t i, function_ref<Expr(Expr)>)>;
@@ -64,30 +54,56 @@ private:
   bool hasFactors() const { return layout.scheme.getNumFactors() != 0; }
   bool hasStarts() const { return record.scale != record.starts; }
 
+  int64_t countRunQuads() const;
+  Expr unpackFactor(BlockRows &rows, int64_t index, bool isPair) const;
   Expr unpackWord(BlockRows &rows, int64_t word) const;
   Expr broadcast(KernelBuilder &b, Pointer records, int64_t token,
-                 int64_t word) const;
-  SmallVector<Exprs> multiplyCodes(KernelBuilder &b, Pointer records,
-                                   int64_t tokens, GetWord getWord) const;
-  void multiplyGroup(KernelBuilder &b, Pointer records, int64_t tokens,
-                     GetWord getWord, UpdateSums update) const;
+                 Expr::Operand word) const;
+  void addRun(KernelBuilder &b, Pointer records, Expr firstQuad,
+              GetWord getWord, MutableArrayRef<Expr> totals) const;
+  Exprs multiplyCodes(KernelBuilder &b, Pointer records, int64_t tokens,
+                      GetWord getWord, bool isRolled) const;
+  void addGroup(KernelBuilder &b, Pointer records, ArrayRef<Expr> totals,
+                GetWord getWord, UpdateSums update) const;
 
-  int64_t runQuads;
-  /// For each run, the zero point's term as two i16; the f32 scale; and what
-  /// offsets multiply: an i16 sum for each subgroup, or else one scaled f32.
+  bool hasQuads;
+  /// The rows in a register, and the registers in a panel.
+  int64_t lanes, registers, runQuads;
+  /// For each run, the zero point's term as its sums' type; the f32 scale; and
+  /// what offsets multiply: an i16 sum for each subgroup, or else one scaled
+  /// f32.
   struct {
     int64_t starts, scale, sums, end;
   } record;
-  /// Each factor of the scale twice, as i16; those of the offset, in pairs; and
-  /// the f32 scale and offset.
+  /// Each factor of the scale, as the runs' type; those of the offset, in
+  /// pairs; and the f32 scale and offset.
   struct {
     int64_t factors, offsetFactors, scale, offset, end;
   } list;
 };
 } // namespace
 
-ByteDotProduct::ByteDotProduct(QuantizedType type)
-    : Int8Product(type), runQuads(countRunQuads(type.getScheme())) {
+/// The most quads of a span whose products add up. Codes stay unsigned: the
+/// sums start from the zero point's term and may wrap on the way, since their
+/// final values fit. Centered codes go through i32 quad by quad.
+int64_t ByteDotProduct::countRunQuads() const {
+  int64_t quads = getSpan() / 4;
+  // The rule `search` bounds its sums for this purpose.
+  if (hasQuads || layout.scheme.isSearched())
+    return quads;
+  if (isCentered())
+    return 1;
+  int64_t largest = std::max(getZero(), getLargestCode() - getZero());
+  int64_t run = std::min(quads, INT16_MAX / (2 * largest * kMaxActivation));
+  while (quads % run != 0)
+    --run;
+  return run;
+}
+
+ByteDotProduct::ByteDotProduct(QuantizedType type, MachineAttr cpu)
+    : Int8Product(type, ByteDot::hasQuads(cpu)),
+      hasQuads(ByteDot::hasQuads(cpu)), lanes(ByteDot::getLanes(cpu)),
+      registers(kRows / lanes), runQuads(countRunQuads()) {
   int64_t quads = layout.getQuads(), factors = hasFactors() ? getSpans() : 0;
   int64_t pairs = hasOffsets() ? factors / 2 : 0;
   record.starts = list.factors = quads;
@@ -114,13 +130,13 @@ void ByteDotProduct::packRow(KernelBuilder &b, Pointer input, Pointer tile,
     for (int64_t run = 0; run < record.scale - record.starts; ++run) {
       Expr sums = foldLanes(sliceLanes(codes, run * width, width), 4,
                             std::plus<Expr>());
-      Expr pairs = gatherLanes(2, [&](int64_t pair) {
+      Expr halves = gatherLanes(2, [&](int64_t pair) {
         Expr even = extractLane(sums, 2 * pair);
         return even + extractLane(sums, 2 * pair + 1);
       });
       (to + (record.starts + run) * 4)
-          .storeBytes(
-              (pairs * -layout.scheme.getZeroPoint()).to(b.getI16Type()));
+          .storeBytes(hasQuads ? sumLanes(halves) * -getZero()
+                               : (halves * -getZero()).to(b.getI16Type()));
     }
     if (!hasOffsets())
       return;
@@ -131,6 +147,14 @@ void ByteDotProduct::packRow(KernelBuilder &b, Pointer input, Pointer tile,
         .storeBytes(hasFactors() ? sums.to(b.getI16Type())
                                  : sums.toF32() * scale);
   });
+}
+
+static Expr zeroWords(KernelBuilder &b, int64_t lanes) {
+  return Expr::constant(b, VectorType::get(lanes, b.getI32Type()), 0);
+}
+
+static Expr shiftRight(Expr value, int64_t bits) {
+  return value.apply<arith::ShRSIOp>(Value(value.like(bits)));
 }
 
 /// Bytes `low` and `high` of each word of `quads`, as its two i16.
@@ -148,22 +172,41 @@ static Expr widenFactors(Expr quads, int64_t low, int64_t high, Type factor) {
           .bitcast(b.getI16Type());
   if (isSigned) {
     int64_t spare = 8 - factor.getIntOrFloatBitWidth();
-    pairs =
-        (pairs << spare).apply<arith::ShRSIOp>(Value(pairs.like(8 + spare)));
+    pairs = shiftRight(pairs << spare, 8 + spare);
   }
   return pairs.bitcast(b.getI32Type());
+}
+
+/// Factor `index` as the runs' type, or with the next one as two i16.
+Expr ByteDotProduct::unpackFactor(BlockRows &rows, int64_t index,
+                                  bool isPair) const {
+  Type type = layout.scheme.getFactorType();
+  Builder b(type.getContext());
+  Expr halves;
+  if (layout.scheme.isSearched()) {
+    auto [word, place] = std::div(index, PanelLayout::kFactorsPerWord);
+    int64_t bits = type.getIntOrFloatBitWidth();
+    Expr stored =
+        rows.loadField(layout.getFactorWordOffset(word), b.getI16Type())
+            .zeroExtend(b.getI32Type());
+    halves = (stored | stored << 16).bitcast(b.getI16Type());
+    halves = shiftRight(halves << (16 - (place + 1) * bits), 16 - bits)
+                 .bitcast(b.getI32Type());
+  } else {
+    halves = widenFactors(rows.loadFactors(index / 4), index % 4,
+                          index % 4 + isPair, type);
+  }
+  return hasQuads && !isPair ? shiftRight(halves, 16) : halves;
 }
 
 Expr ByteDotProduct::unpackWord(BlockRows &rows, int64_t word) const {
   if (word < list.factors)
     return rows.loadQuad(word);
-  if (word < list.scale) {
-    bool isPair = word >= list.offsetFactors;
-    int64_t index = isPair ? getSpans() + (word - list.offsetFactors) * 2
-                           : word - list.factors;
-    return widenFactors(rows.loadFactors(index / 4), index % 4,
-                        index % 4 + isPair, layout.scheme.getFactorType());
-  }
+  if (word < list.offsetFactors)
+    return unpackFactor(rows, word - list.factors, /*isPair=*/false);
+  if (word < list.scale)
+    return unpackFactor(rows, getSpans() + (word - list.offsetFactors) * 2,
+                        /*isPair=*/true);
   bool isScale = word == list.scale;
   Expr number;
   if (hasFactors()) {
@@ -179,7 +222,7 @@ Expr ByteDotProduct::unpackWord(BlockRows &rows, int64_t word) const {
 
 void ByteDotProduct::unpackBlock(KernelBuilder &b, Pointer block,
                                  Pointer to) const {
-  BlockRows rows(b, layout, block, 0, kRows);
+  BlockRows rows(b, layout, block, 0, kRows, isCentered());
   // Quads share their loads unless a store comes between them.
   constexpr int64_t kBatch = 8;
   for (int64_t first = 0; first < list.end; first += kBatch) {
@@ -193,70 +236,90 @@ void ByteDotProduct::unpackBlock(KernelBuilder &b, Pointer block,
 }
 
 Expr ByteDotProduct::broadcast(KernelBuilder &b, Pointer records, int64_t token,
-                               int64_t word) const {
-  Pointer from = records + (token * getActivationBytes() + word * 4);
-  return b.splat(0, ByteDot(b).getLanes()).like(from.loadAs(b.getI32Type()));
+                               Expr::Operand word) const {
+  Pointer from = records + b.index(word) * 4 + token * getActivationBytes();
+  return b.splat(0, lanes).like(from.loadAs(b.getI32Type()));
 }
 
-/// For each token and register, the group's i32 dot product, factors included.
-SmallVector<Exprs> ByteDotProduct::multiplyCodes(KernelBuilder &b,
-                                                 Pointer records,
-                                                 int64_t tokens,
-                                                 GetWord getWord) const {
+/// Adds a run's i32 dot products, factor included, to the `totals` of each
+/// token and register. Null totals are zero.
+void ByteDotProduct::addRun(KernelBuilder &b, Pointer records, Expr firstQuad,
+                            GetWord getWord,
+                            MutableArrayRef<Expr> totals) const {
   ByteDot dot(b);
-  int64_t registers = kRows / dot.getLanes();
-  auto getWords = [&](int64_t word) -> Exprs {
+  int64_t tokens = std::ssize(totals) / registers;
+  auto getWords = [&](Expr word) -> Exprs {
     return llvm::map_to_vector(llvm::seq(registers),
                                [&](int64_t i) { return getWord(word, i); });
   };
-  SmallVector<Exprs> totals(tokens, Exprs(registers));
-  for (int64_t first = 0; first < layout.getQuads(); first += runQuads) {
-    SmallVector<Exprs> sums(tokens, Exprs(registers));
-    for (int64_t token = 0; hasStarts() && token < tokens; ++token)
-      llvm::fill(sums[token],
-                 broadcast(b, records, token, record.starts + first / runQuads)
-                     .bitcast(b.getI16Type()));
-    for (int64_t quad = first; quad < first + runQuads; ++quad) {
-      Exprs codes = getWords(quad);
-      for (int64_t token = 0; token < tokens; ++token) {
-        Expr inputs = broadcast(b, records, token, quad);
-        for (auto [sum, total, code] :
-             llvm::zip_equal(sums[token], totals[token], codes)) {
-          Expr pairs = dot.multiplyPairs(code, isCentered(), inputs);
-          if (isCentered())
-            total = dot.accumulate(total, dot.addPairs(pairs));
-          else
-            sum = dot.accumulate(sum, pairs);
-        }
+  Exprs sums(totals.size(), hasQuads ? zeroWords(b, lanes) : Expr());
+  for (int64_t token = 0; hasStarts() && token < tokens; ++token)
+    std::fill_n(
+        &sums[token * registers], registers,
+        broadcast(b, records, token, firstQuad / runQuads + record.starts)
+            .bitcast(b.getIntegerType(hasQuads ? 32 : 16)));
+  for (int64_t quad = 0; quad < runQuads; ++quad) {
+    Exprs codes = getWords(firstQuad + quad);
+    for (int64_t token = 0; token < tokens; ++token) {
+      Expr inputs = broadcast(b, records, token, firstQuad + quad);
+      for (auto [i, code] : llvm::enumerate(codes)) {
+        Expr &sum = sums[token * registers + i];
+        Expr &total = totals[token * registers + i];
+        if (hasQuads)
+          sum = dot.addQuads(sum, code, inputs);
+        else if (isCentered())
+          total = dot.accumulate(
+              total, dot.addPairs(dot.multiplyPairs(code, true, inputs)));
+        else
+          sum = dot.accumulate(sum, dot.multiplyPairs(code, false, inputs));
       }
     }
-    if (isCentered())
-      continue;
-    Exprs factors = hasFactors()
-                        ? getWords(list.factors + first * 4 / getSpan())
-                        : Exprs(registers);
-    for (int64_t token = 0; token < tokens; ++token)
-      for (auto [sum, total, factor] :
-           llvm::zip_equal(sums[token], totals[token], factors)) {
-        Expr wide = dot.addPairs(sum, factor);
-        total =
-            runQuads == layout.getQuads() ? wide : dot.accumulate(total, wide);
-      }
   }
-  return totals;
+  if (isCentered())
+    return;
+  Exprs factors = hasFactors()
+                      ? getWords(firstQuad / (getSpan() / 4) + list.factors)
+                      : Exprs(registers);
+  for (auto [i, sum, total] : llvm::enumerate(sums, totals)) {
+    Expr factor = factors[i % registers], wide = sum;
+    if (!hasQuads)
+      wide = dot.addPairs(sum, factor);
+    else if (factor)
+      wide = sum * factor;
+    total = runQuads == layout.getQuads() ? wide : dot.accumulate(total, wide);
+  }
 }
 
-void ByteDotProduct::multiplyGroup(KernelBuilder &b, Pointer records,
-                                   int64_t tokens, GetWord getWord,
-                                   UpdateSums update) const {
-  SmallVector<Exprs> totals = multiplyCodes(b, records, tokens, getWord);
+/// For each token and register, the group's i32 dot product. Unless it
+/// `isRolled`, every word that it asks for is a constant.
+Exprs ByteDotProduct::multiplyCodes(KernelBuilder &b, Pointer records,
+                                    int64_t tokens, GetWord getWord,
+                                    bool isRolled) const {
+  auto addRuns = [&](Expr first, int64_t quads, Exprs totals) {
+    for (int64_t quad = 0; quad < quads; quad += runQuads)
+      addRun(b, records, first + quad, getWord, totals);
+    return totals;
+  };
+  int64_t quads = layout.getQuads(), step = std::lcm(runQuads, 8);
+  if (!isRolled || quads == step || quads % step != 0)
+    return addRuns(b.index(0), quads, Exprs(tokens * registers));
+  return b.loop(0, quads / step, 1,
+                Exprs(tokens * registers, zeroWords(b, lanes)),
+                [&](Expr i, Exprs totals) {
+                  return addRuns(i * step, step, std::move(totals));
+                });
+}
+
+/// Scales a group's `totals` into the f32 sums.
+void ByteDotProduct::addGroup(KernelBuilder &b, Pointer records,
+                              ArrayRef<Expr> totals, GetWord getWord,
+                              UpdateSums update) const {
   ByteDot dot(b);
   Type f32 = b.getF32Type();
-  int64_t registers = kRows / dot.getLanes();
   Exprs scales = llvm::map_to_vector(llvm::seq(registers), [&](int64_t i) {
-    return getWord(list.scale, i).bitcast(f32);
+    return getWord(b.index(list.scale), i).bitcast(f32);
   });
-  for (int64_t token = 0; token < tokens; ++token) {
+  for (int64_t token = 0; token < std::ssize(totals) / registers; ++token) {
     Expr inputScale = broadcast(b, records, token, record.scale).bitcast(f32);
     Exprs inputSums = llvm::map_to_vector(
         llvm::seq(record.sums, record.end),
@@ -267,38 +330,41 @@ void ByteDotProduct::multiplyGroup(KernelBuilder &b, Pointer records,
         return inputSums[0].bitcast(f32);
       Expr term = inputSums[0].like(0);
       for (int64_t pair = 0; pair < std::ssize(inputSums); ++pair)
-        term = term + dot.addPairs(inputSums[pair].bitcast(b.getI16Type()),
-                                   getWord(list.offsetFactors + pair, i));
+        term =
+            term + dot.addPairs(inputSums[pair].bitcast(b.getI16Type()),
+                                getWord(b.index(list.offsetFactors + pair), i));
       return term.toF32() * inputScale;
     };
     for (int64_t i = 0; i < registers; ++i)
       update(token, i, [&](Expr sum) {
-        Expr product = totals[token][i].toF32();
+        Expr product = totals[token * registers + i].toF32();
         sum = multiplyAdd(product, inputScale * scales[i], sum);
         if (!hasOffsets())
           return sum;
         Expr term = getOffsetTerm(i);
-        return multiplyAdd(term, getWord(list.offset, i).bitcast(f32), sum);
+        return multiplyAdd(term, getWord(b.index(list.offset), i).bitcast(f32),
+                           sum);
       });
   }
 }
 
 void ByteDotProduct::multiplyTile(KernelBuilder &b, Pointer unpacked,
-                                  Pointer tile, Expr firstGroup, Expr groups,
+                                  Pointer tile, int64_t tileTokens,
+                                  Expr firstGroup, Expr groups,
                                   ArrayRef<Pointer> sums) const {
-  auto tokens = static_cast<int64_t>(sums.size());
-  int64_t lanes = ByteDot(b).getLanes();
-  Pointer records = tile + firstGroup * (tokens * getActivationBytes());
   b.loop(0, groups, 1, [&](Expr group) {
     Pointer block = unpacked + group * getUnpackedBlockBytes();
-    // The f32 sums stay in memory, which leaves the registers to the i16 ones.
-    multiplyGroup(
-        b, records + group * (tokens * getActivationBytes()), tokens,
-        [&](int64_t word, int64_t i) {
-          return (block + (PanelLayout::getWordOffset(word) + i * lanes * 4))
-              .loadAs(b.getI32Type(), lanes);
-        },
-        [&](int64_t token, int64_t i, function_ref<Expr(Expr)> add) {
+    Pointer records =
+        tile + (firstGroup + group) * (tileTokens * getActivationBytes());
+    auto getWord = [&](Expr word, int64_t i) {
+      return (block + word * PanelLayout::getWordOffset(1) + i * lanes * 4)
+          .loadAs(b.getI32Type(), lanes);
+    };
+    // The f32 sums stay in memory, which leaves the registers to the integers.
+    addGroup(
+        b, records,
+        multiplyCodes(b, records, std::ssize(sums), getWord, /*isRolled=*/true),
+        getWord, [&](int64_t token, int64_t i, function_ref<Expr(Expr)> add) {
           Pointer sum = sums[token] + i * lanes;
           sum.store(add(sum.load(lanes)));
         });
@@ -307,28 +373,30 @@ void ByteDotProduct::multiplyTile(KernelBuilder &b, Pointer unpacked,
 
 void ByteDotProduct::multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
                                  Pointer sums) const {
-  int64_t lanes = ByteDot(b).getLanes();
-  auto addGroup = [&](Expr group, Exprs totals) {
+  auto addBlock = [&](Expr group, Exprs totals) {
     Pointer block = panel + group * layout.getBlockBytes();
+    Pointer records = tile + group * getActivationBytes();
     std::vector<BlockRows> rows = splitRows(b, block, lanes);
-    multiplyGroup(
-        b, tile + group * getActivationBytes(), 1,
-        [&](int64_t word, int64_t i) {
-          if (i == 0 && word < layout.getQuads())
-            prefetchForQuad(block, word);
-          return unpackWord(rows[i], word);
-        },
-        [&](int64_t, int64_t i, function_ref<Expr(Expr)> add) {
-          totals[i] = add(totals[i]);
-        });
+    auto getWord = [&](Expr index, int64_t i) {
+      int64_t word = getConstantIntValue(Value(index)).value_or(0);
+      if (i == 0 && word < layout.getQuads())
+        prefetchForQuad(block, word);
+      return unpackWord(rows[i], word);
+    };
+    addGroup(b, records,
+             multiplyCodes(b, records, 1, getWord, /*isRolled=*/false), getWord,
+             [&](int64_t, int64_t i, function_ref<Expr(Expr)> add) {
+               totals[i] = add(totals[i]);
+             });
     return totals;
   };
   Exprs totals = b.loop(0, layout.type.getGroupsPerRow(), 1,
-                        Exprs(kRows / lanes, b.splat(0, lanes)), addGroup);
+                        Exprs(registers, b.splat(0, lanes)), addBlock);
   for (auto [i, total] : llvm::enumerate(totals))
     (sums + i * lanes).store(total);
 }
 
-std::unique_ptr<PanelProduct> llm::createInt8Product(QuantizedType type) {
-  return std::make_unique<ByteDotProduct>(type);
+std::unique_ptr<PanelProduct> llm::createInt8Product(QuantizedType type,
+                                                     MachineAttr cpu) {
+  return std::make_unique<ByteDotProduct>(type, cpu);
 }

@@ -3,6 +3,7 @@ llm_dialect_library(LLMToVector
   AttentionRows.cpp
   ByteDot.cpp
   ByteDotProduct.cpp
+  CostModel.cpp
   Elementwise.cpp
   FloatAttention.cpp
   FloatProduct.cpp
@@ -13,6 +14,7 @@ llm_dialect_library(LLMToVector
   Matmul.cpp
   NeonDot.cpp
   NeonProduct.cpp
+  PanelRoutines.cpp
   Quantize.cpp
   Recurrence.cpp
   Rows.cpp

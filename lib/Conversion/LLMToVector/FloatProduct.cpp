@@ -56,7 +56,7 @@ public:
              });
   }
 
-  void multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
+  void multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile, int64_t,
                     Expr firstGroup, Expr groups,
                     ArrayRef<Pointer> sums) const override {
     Pointer inputs = tile + firstGroup * getActivationBytes();

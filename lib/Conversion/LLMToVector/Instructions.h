@@ -32,7 +32,7 @@ inline void keepLoadsApart(ImplicitLocOpBuilder &b) {
   emitEmptyAssembly(b, {}, "");
 }
 
-constexpr StringLiteral kAVXRegister = "=x,0", kNeonRegister = "=w,0";
+constexpr StringLiteral kAVXRegister = "=v,0", kNeonRegister = "=w,0";
 
 /// `value`, which fills one register, computed at this place. LLVM would
 /// otherwise compute all the terms of a sum first and spill them.

@@ -2,6 +2,7 @@
 
 #include "Int8Product.h"
 
+#include "ByteDot.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
@@ -15,7 +16,11 @@ Expr BlockRows::loadQuad(int64_t quad) const {
         .loadAs(b.getI32Type(), lanes)
         .bitcast(unit);
   });
-  if (isCentered(layout.scheme))
+  if (layout.scheme.hasLevels())
+    codes = lookUpBytes(b, codes.bitcast(b.getI8Type()), [&](Expr code) {
+      return computeLevel(code - layout.scheme.getZeroPoint()) - kLowestLevel;
+    });
+  if (isCentered)
     codes = codes.bitcast(b.getI8Type()) - getCenter();
   return codes.bitcast(b.getI32Type());
 }
@@ -34,16 +39,14 @@ Affine BlockRows::loadAffine(int64_t span) {
     // Whatever follows from a constant span is folded.
     return loadField(getConstantIntValue(Value(start)).value_or(0), element);
   });
-  if (isCentered(layout.scheme))
+  if (isCentered)
     affine.offset = affine.offset - affine.scale * getCenter();
   return affine;
 }
 
 Expr BlockRows::loadFactors(int64_t quad) {
   return layout.unpackFactors(quad, [&](int64_t word) {
-    return loadField(layout.getFactorsStart() +
-                         PanelLayout::getWordOffset(word),
-                     b.getI32Type());
+    return loadField(layout.getFactorWordOffset(word), b.getI32Type());
   });
 }
 
@@ -72,6 +75,6 @@ std::vector<BlockRows> Int8Product::splitRows(KernelBuilder &b, Pointer block,
                                               int64_t lanes) const {
   std::vector<BlockRows> parts;
   for (int64_t row = 0; row < PanelLayout::kRows; row += lanes)
-    parts.emplace_back(b, layout, block, row, lanes);
+    parts.emplace_back(b, layout, block, row, lanes, isCentered());
   return parts;
 }

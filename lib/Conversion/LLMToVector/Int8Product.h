@@ -11,15 +11,12 @@ namespace mlir::llm {
 class BlockRows {
 public:
   BlockRows(KernelBuilder &b, const PanelLayout &layout, Pointer block,
-            int64_t row, int64_t lanes)
-      : b(b), layout(layout), block(block), row(row), lanes(lanes) {}
+            int64_t row, int64_t lanes, bool isCentered)
+      : b(b), layout(layout), block(block), row(row), lanes(lanes),
+        isCentered(isCentered) {}
 
-  /// Whether codes are too large for a signed byte. They are then centered:
-  /// `loadQuad` takes their zero point off, or 128 if they have offsets.
-  static bool isCentered(SchemeAttr scheme) {
-    return scheme.getMaxCode() > INT8_MAX;
-  }
-
+  /// Four codes in each word. Centered ones have lost their zero point, or 128
+  /// if they have offsets. Levels come in their place, counted from the lowest.
   Expr loadQuad(int64_t quad) const;
   /// What the codes of `loadQuad` mean.
   Affine loadAffine(int64_t span);
@@ -37,20 +34,33 @@ private:
   const PanelLayout &layout;
   Pointer block;
   int64_t row, lanes;
+  bool isCentered;
   DenseMap<int64_t, Expr> fields;
 };
 
 /// What the products with int8 activations share on every CPU.
 class Int8Product : public PanelProduct {
 public:
-  using PanelProduct::PanelProduct;
+  /// `takesUnsigned` is whether the CPU can multiply codes of up to 255.
+  Int8Product(QuantizedType type, bool takesUnsigned)
+      : PanelProduct(type), takesUnsigned(takesUnsigned) {}
 
 protected:
   int64_t getGroupSize() const { return layout.scheme.getGroupSize(); }
   int64_t getSpan() const { return layout.scheme.getSpan(); }
   int64_t getSpans() const { return layout.scheme.getSpansPerGroup(); }
   bool hasOffsets() const { return layout.scheme.hasOffsets(); }
-  bool isCentered() const { return BlockRows::isCentered(layout.scheme); }
+  /// Whether codes are too large to be multiplied as they are.
+  bool isCentered() const {
+    return !takesUnsigned && getLargestCode() > INT8_MAX;
+  }
+  /// Of the bytes that `BlockRows` loads, if it does not center them: the one
+  /// for zero, and the largest.
+  int64_t getZero() const { return getLowestMagnitude(layout.scheme); }
+  int64_t getLargestCode() const {
+    return layout.scheme.hasLevels() ? getZero() + kHighestLevel
+                                     : layout.scheme.getMaxCode();
+  }
 
   /// The i32 codes of the group of `count` activations at `input`, padded with
   /// zeros, and their largest magnitude.
@@ -62,6 +72,9 @@ protected:
   /// A block's rows, `lanes` at a time.
   std::vector<BlockRows> splitRows(KernelBuilder &b, Pointer block,
                                    int64_t lanes) const;
+
+private:
+  bool takesUnsigned;
 };
 
 } // namespace mlir::llm

@@ -98,7 +98,7 @@ struct Tile {
 class NeonProduct : public Int8Product {
 public:
   NeonProduct(QuantizedType type, MachineAttr cpu, int64_t tileTokens)
-      : Int8Product(type),
+      : Int8Product(type, /*takesUnsigned=*/false),
         rowInstruction(cpu.hasFeature("dotprod") ? Instruction::SDOT
                                                  : Instruction::SMLAL),
         tileInstruction(cpu.hasFeature("i8mm") && tileTokens % 2 == 0
@@ -117,7 +117,7 @@ public:
   void unpackBlock(KernelBuilder &b, Pointer block, Pointer to) const override;
 
   void multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
-                    Expr firstGroup, Expr groups,
+                    int64_t tileTokens, Expr firstGroup, Expr groups,
                     ArrayRef<Pointer> sums) const override;
   void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
                    Pointer sums) const override;
@@ -166,7 +166,7 @@ void NeonProduct::packSpan(KernelBuilder &b, const Record &record, Expr token,
   // sums start from.
   Expr start = b.splat(kBias, kWidth).bitcast(b.getI32Type());
   if (!isCentered())
-    start = start - sumLanes(codes) * layout.scheme.getZeroPoint();
+    start = start - sumLanes(codes) * getZero();
   record.getStart(token).storeBytes(start);
   if (hasOffsets())
     record.getSum(token).storeBytes(
@@ -187,7 +187,7 @@ void NeonProduct::packRow(KernelBuilder &b, Pointer input, Pointer tile,
 
 void NeonProduct::unpackBlock(KernelBuilder &b, Pointer block,
                               Pointer to) const {
-  BlockRows rows(b, layout, block, 0, kRows);
+  BlockRows rows(b, layout, block, 0, kRows, isCentered());
   for (int64_t span = 0; span < getSpans(); ++span)
     unpackSpan(b, rows, span, to + span * getUnpackedSpanBytes());
 }
@@ -233,7 +233,7 @@ Exprs NeonProduct::multiplySpan(
     function_ref<Expr(int64_t step, int64_t i)> getCodes) const {
   int64_t width = tile.getWidth(), span = tile.getTokensPerRegister();
   int64_t maxProduct =
-      kMaxActivation * std::min<int64_t>(layout.scheme.getMaxCode(), INT8_MAX);
+      kMaxActivation * std::min<int64_t>(getLargestCode(), INT8_MAX);
   Type i32 = b.getI32Type();
 
   SmallVector<NeonDot> dots;
@@ -314,7 +314,7 @@ Exprs NeonProduct::addSpan(KernelBuilder &b, const Tile &tile,
 }
 
 void NeonProduct::multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
-                               Expr firstGroup, Expr groups,
+                               int64_t tileTokens, Expr firstGroup, Expr groups,
                                ArrayRef<Pointer> sums) const {
   auto tokens = static_cast<int64_t>(sums.size());
   // Twelve registers of f32 sums, and as many of i32 or of i16.
@@ -330,8 +330,9 @@ void NeonProduct::multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
           b.loop(0, groups * getSpans(), 1,
                  Exprs(part.getHeight() * part.getWidth(), b.splat(0, kWidth)),
                  [&](Expr span, Exprs totals) {
-                   Record record = getRecord(
-                       tile, firstGroup * getSpans() + span, b.index(tokens));
+                   Record record =
+                       getRecord(tile, firstGroup * getSpans() + span,
+                                 b.index(tileTokens));
                    record.base.offset = hideIndex(record.base.offset);
                    return addSpan(b, part, record,
                                   blocks + span * getUnpackedSpanBytes(),

@@ -36,9 +36,10 @@ public:
                            Pointer to) const = 0;
 
   /// Adds to `sums` the product of a tile's `groups`, from `firstGroup` on,
-  /// with as many unpacked blocks. `sums` has one pointer for each token.
+  /// with as many unpacked blocks. `sums` has one pointer for each of the first
+  /// tokens of the tile's `tileTokens`.
   virtual void multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
-                            Expr firstGroup, Expr groups,
+                            int64_t tileTokens, Expr firstGroup, Expr groups,
                             ArrayRef<Pointer> sums) const = 0;
   /// Stores the product of a tile of one token with a whole panel.
   virtual void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
@@ -57,7 +58,8 @@ public:
 
 std::unique_ptr<PanelProduct> createFloatProduct(QuantizedType type,
                                                  MachineAttr cpu);
-std::unique_ptr<PanelProduct> createInt8Product(QuantizedType type);
+std::unique_ptr<PanelProduct> createInt8Product(QuantizedType type,
+                                                MachineAttr cpu);
 
 /// The most tokens whose int8 products fit in Arm's registers.
 constexpr int64_t kNeonTileTokens = 6;

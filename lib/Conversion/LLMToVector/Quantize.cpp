@@ -2,7 +2,9 @@
 
 #include "LLMDialect/Numerics/Formulas.h"
 #include "LLMDialect/Numerics/PanelLayout.h"
+#include "LLMDialect/Numerics/ScaleSearch.h"
 #include "Schedules.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -35,6 +37,36 @@ static void storeCodes(KernelBuilder &b, const PanelLayout &layout,
   });
 }
 
+/// Stores a block's factors, which are `[factors, kRows]` at `staged`.
+static void storeFactors(const PanelLayout &layout, Pointer block,
+                         Pointer staged) {
+  Exprs factors = llvm::map_to_vector(
+      llvm::seq(layout.scheme.getNumFactors()),
+      [&](int64_t i) { return (staged + i * kRows).load(kRows); });
+  for (auto [i, word] : llvm::enumerate(layout.packFactors(factors)))
+    (block + layout.getFactorWordOffset(static_cast<int64_t>(i)))
+        .storeBytes(word);
+}
+
+static void emitSearchedBlock(KernelBuilder &b, const PanelLayout &layout,
+                              Pointer columns, Pointer block) {
+  SchemeAttr scheme = layout.scheme;
+  auto load = [&](Expr i) { return (columns + i * kRows).load(kRows); };
+  ScaleSearch search(scheme, b.splat(0, kRows), load);
+  Expr scale = search.chooseScale();
+  (block + layout.getScaleOffset()).storeBytes(scale);
+  Pointer factors =
+      b.allocateLocal(b.getI32Type(), scheme.getNumFactors() * kRows);
+  b.loop(0, scheme.getNumFactors(), 1, [&](Expr span) {
+    (factors + span * kRows).store(search.chooseFactor(span, scale));
+  });
+  storeFactors(layout, block, factors);
+  storeCodes(b, layout, block, [&](Expr i) {
+    Expr factor = (factors + i / scheme.getSpan() * kRows).load(kRows);
+    return computeSearchedCode(scheme, load(i), scale, factor);
+  });
+}
+
 /// The largest magnitude in a matrix.
 static Expr findPeak(KernelBuilder &b, const View &input, QuantizedType type) {
   Pointer peaks = b.allocateShared(b.getF32Type(), type.getRows());
@@ -62,6 +94,9 @@ static void emitBlock(KernelBuilder &b, const PanelLayout &layout,
     return block.storeBytes(
         saturate(columns.load(kRows), scheme.getElementType()));
 
+  if (scheme.isSearched())
+    return emitSearchedBlock(b, layout, columns, block);
+
   int64_t size = scheme.getGroupSize() * kRows;
   Expr peak = b.splat(0, kRows);
   if (matrixPeak)
@@ -76,6 +111,34 @@ static void emitBlock(KernelBuilder &b, const PanelLayout &layout,
   });
 }
 
+/// Copies `count` columns of a panel's rows to `[count, kRows]` at `to`, with
+/// zeros for the rows from `endRow` on.
+static void transposeRows(KernelBuilder &b, const View &input, Expr firstRow,
+                          int64_t endRow, Expr firstColumn, int64_t count,
+                          Pointer to) {
+  // Three rounds of interleaving transpose a square of eight.
+  constexpr int64_t kSide = 8;
+  b.forVectors(count, kSide, [&](Expr column, int64_t width) {
+    b.loop(0, kRows, kSide, [&](Expr top) {
+      Exprs lines = llvm::map_to_vector(llvm::seq(kSide), [&](int64_t i) {
+        Expr row = firstRow + top + i;
+        Expr line = input.at({minimum(row, endRow - 1), firstColumn + column})
+                        .load(width)
+                        .to(to.getElementType());
+        return padLanes(select(row < endRow, line, 0), kSide);
+      });
+      for (int64_t round = 1; round < kSide; round *= 2)
+        lines = llvm::map_to_vector(llvm::seq(kSide), [&](int64_t i) {
+          Expr both = lines[i / 2].apply<vector::InterleaveOp>(
+              Value(lines[i / 2 + kSide / 2]));
+          return sliceLanes(both, i % 2 * kSide, kSide);
+        });
+      for (int64_t i = 0; i < width; ++i)
+        (to + (column + i) * kRows + top).store(lines[i]);
+    });
+  });
+}
+
 void llm::scheduleQuantize(KernelBuilder &b, QuantizeOp op) {
   PanelLayout layout(op.getType());
   int64_t group = layout.scheme.getGroupSize();
@@ -87,20 +150,16 @@ void llm::scheduleQuantize(KernelBuilder &b, QuantizeOp op) {
     matrixPeak = findPeak(b, input, op.getType());
 
   b.parallel(layout.getPanels(), [&](Expr panel) {
-    Pointer columns =
-        b.allocateLocal(input.base.getElementType(), step * kRows);
-    Expr zero = Expr::constant(b, columns.getElementType(), 0);
-    Expr rows = minimum(op.getType().getRows() - panel * kRows, kRows);
+    // Codes are chosen in f32, whereas a cast to the same type keeps the bits.
+    Pointer columns = b.allocateLocal(
+        layout.scheme.isCoded() ? b.getF32Type() : input.base.getElementType(),
+        step * kRows);
     b.forVectors(
         op.getType().getColumns(), step, [&](Expr first, int64_t count) {
-          b.branch((rows < kRows) | (b.index(count) < step), [&] {
-            b.loop(0, step * kRows, 1,
-                   [&](Expr i) { (columns + i).store(zero); });
-          });
-          b.loop(0, rows, 1, [&](Expr row) {
-            Pointer from = input.at({panel * kRows + row, first});
-            for (int64_t i = 0; i < count; ++i)
-              (columns + row + i * kRows).store((from + i).load());
+          transposeRows(b, input, panel * kRows, op.getType().getRows(), first,
+                        count, columns);
+          b.loop(count, step, 1, [&](Expr i) {
+            (columns + i * kRows).store(b.splat(0, kRows));
           });
           b.loop(0, count, group, [&](Expr i) {
             Pointer block = b.getView(op.getResult()).base +
@@ -154,10 +213,7 @@ static void assembleFields(KernelBuilder &b, AssembleOp op, Expr panel,
       return view.at({row, group * count + i}).load();
     });
   });
-  Exprs factors = llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
-    return (staged + i * kRows).load(kRows);
-  });
-  storeWords(block + layout.getFactorsStart(), layout.packFactors(factors));
+  storeFactors(layout, block, staged);
 }
 
 void llm::scheduleAssemble(KernelBuilder &b, AssembleOp op) {

@@ -1,8 +1,7 @@
 //===- Tiles.cpp - Choosing and reading tile sizes ------------------------===//
 
+#include "CostModel.h"
 #include "LLMDialect/Conversion/Passes.h"
-#include "PanelProduct.h"
-#include "Schedules.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::llm {
@@ -17,6 +16,8 @@ static constexpr StringLiteral kTiles =
     LLMDialect::TilesAttrHelper::getNameStr();
 
 int64_t llm::getRegisterLanes(MachineAttr cpu) {
+  if (cpu.hasFeature("avx512f"))
+    return 16;
   return cpu.hasFeature("avx") ? 8 : 4;
 }
 
@@ -46,8 +47,8 @@ static FailureOr<ArrayRef<int64_t>> getTiles(Operation *op,
 }
 
 FailureOr<MatmulTiles> MatmulTiles::get(QuantizedMatmulOp op) {
-  int64_t maxDepth = op.getActivations() == Activations::Int8 ? 2048 : 512;
-  FailureOr<ArrayRef<int64_t>> sizes = getTiles(op, {16, 4096, 1024, maxDepth});
+  FailureOr<ArrayRef<int64_t>> sizes =
+      getTiles(op, {16, 4096, 1024, getMaxDepth(op)});
   if (failed(sizes))
     return failure();
   MatmulTiles tiles{(*sizes)[0], (*sizes)[1], (*sizes)[2], (*sizes)[3]};
@@ -80,10 +81,6 @@ static int64_t countFloatRows(MachineAttr cpu) {
   return countRegisterRows(cpu, cpu.hasFeature("neon") ? 8 : 2);
 }
 
-static int64_t countInt8Rows(MachineAttr cpu) {
-  return cpu.hasFeature("neon") ? kNeonTileTokens : countRegisterRows(cpu, 6);
-}
-
 namespace {
 /// The sizes that an option gives, where 0 leaves the choice to the pass.
 struct Given {
@@ -98,15 +95,11 @@ struct Given {
 
 static SmallVector<int64_t> selectTiles(QuantizedMatmulOp op, MachineAttr cpu,
                                         Given given) {
-  // Unpacked weights should stay in L1, and a task's inputs in L2.
-  bool isInt8 = op.getActivations() == Activations::Int8;
-  int64_t rows =
-      given.get(0, isInt8 ? countInt8Rows(cpu) : countFloatRows(cpu));
-  int64_t tokens = (isInt8 ? 256 : 264) / rows * rows;
-  // Few outputs need narrow tasks to keep every thread busy.
-  int64_t outputs = op.getWeight().getType().getRows() < 2048 ? 32 : 64;
-  return {rows, given.get(1, tokens), given.get(2, outputs),
-          given.get(3, isInt8 ? 1024 : 256)};
+  MatmulTiles tiles = estimateBestTiles(
+      op, cpu,
+      {given.get(0, 0), given.get(1, 0), given.get(2, 0), given.get(3, 0)});
+  return {tiles.registerTokens, tiles.taskTokens, tiles.taskOutputs,
+          tiles.depth};
 }
 
 static SmallVector<int64_t> selectTiles(AttentionOp op, MachineAttr cpu,

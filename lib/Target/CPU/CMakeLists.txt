@@ -3,6 +3,7 @@ llm_dialect_library(LLMTargetCPU
   ConvertToLLVM.cpp
   DeviceCalls.cpp
   ExpandMath.cpp
+  ExpandX86.cpp
   LinkRuntime.cpp
   OutlineTasks.cpp
   PassBuffers.cpp

@@ -1,5 +1,6 @@
 //===- ExpandMath.cpp - Arithmetic without a library ----------------------===//
 
+#include "ExpandX86.h"
 #include "LLMDialect/IR/LLMDialect.h"
 #include "LLMDialect/Numerics/FloatCodec.h"
 #include "LLMDialect/Numerics/InlineMath.h"
@@ -24,6 +25,7 @@ using namespace mlir::llm;
 /// Expands the instructions that `cpu` lacks.
 static void populateInstructionPatterns(RewritePatternSet &patterns,
                                         MachineAttr cpu) {
+  populateX86ExpansionPatterns(patterns, cpu);
   llvm::Triple triple(cpu.getTriple());
   if (triple.isX86() && !cpu.hasFeature("sse4.1")) {
     expandUnary<math::RoundEvenOp>(patterns, roundToEven, /*takesF64=*/true);
