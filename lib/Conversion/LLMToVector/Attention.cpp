@@ -15,6 +15,8 @@ using namespace mlir::llm;
 
 /// Fewer keys than this are not worth a task.
 static constexpr int64_t kMinSplitKeys = 128;
+/// Scores of fewer products than this are done before another thread can help.
+static constexpr int64_t kMinParallelProducts = 49152;
 
 namespace {
 class AttentionSchedule {
@@ -153,7 +155,9 @@ void AttentionSchedule::emit() {
   splitHeads = select(equal(splits, 1), 0, splitHeads);
   parts = b.allocateShared(b.getF32Type(), splitHeads * splits * partSize);
 
-  b.parallel(runs * op.getNumKVHeads() * splits,
+  Expr tasks = runs * op.getNumKVHeads() * splits;
+  Expr isSmall = tokens * maxKeys <= kMinParallelProducts / (heads * size);
+  b.parallel(tasks, select(isSmall, tasks + 1, 1),
              [&](Expr task) { emitTask(task); });
   b.parallel(splitHeads, getRowsPerTask(splits * size),
              [&](Expr head) { mergeParts(head); });

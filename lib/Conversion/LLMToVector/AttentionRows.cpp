@@ -8,6 +8,8 @@
 using namespace mlir;
 using namespace mlir::llm;
 
+static constexpr int64_t kShareBits = 24;
+
 /// `computeSoftmaxWeight` in half the instructions of a general exponential,
 /// which must also allow for results above 1. It is within 3e-7, or zero.
 static Expr computeWeight(Expr score, Expr max) {
@@ -34,8 +36,8 @@ AttentionRows::AttentionRows(KernelBuilder &b, AttentionOp op,
       tileRows(tiles.registerRows), run(run),
       group(op.getType().getDimSize(1) / op.getNumKVHeads()),
       tokenTileRows(getTokenTileRows(group, tileRows)) {
-  maxRows = llvm::divideCeilSigned(tiles.taskTokens * group, tokenTileRows) *
-            tokenTileRows;
+  maxRows = static_cast<int64_t>(llvm::alignTo(
+      tiles.taskTokens * group, tokenTileRows == 1 ? tileRows : tokenTileRows));
   Type f32 = b.getF32Type();
   weighted = b.allocateLocal(f32, maxRows * size);
   maxima = b.allocateLocal(f32, maxRows);
@@ -77,25 +79,33 @@ Pointer AttentionRows::getQuery(Expr row) const {
   return b.getView(AttentionOp(op).getQuery()).base + getHeadIndex(row) * size;
 }
 
+int64_t AttentionRows::getLineSize() const {
+  constexpr int64_t kCacheLineBits = 512;
+  return kCacheLineBits / layout.getStorageType().getElementTypeBitWidth();
+}
+
 Exprs AttentionRows::runSteps(const Tile &tile, const Steps &steps,
                               Expr::Operand begin, Expr::Operand end,
                               Exprs sums,
                               function_ref<Exprs(Expr, Exprs)> step) {
-  constexpr int64_t kUnroll = 4, kCacheLineBits = 512;
-  RankedTensorType storage = layout.getStorageType();
-  int64_t line = kCacheLineBits / storage.getElementTypeBitWidth();
-  auto getOffset = [&](double time) {
-    return std::llround(time * 2 * static_cast<double>(storage.getDimSize(3)));
-  };
-  int64_t part = getOffset(steps.to) - getOffset(steps.from);
-  int64_t total = blockKeys * size;
-  Expr pace = select(equal(tile.firstRow, 0), b.index(part), 0);
+  constexpr int64_t kUnroll = 4;
+  // A row's work fetches an equal share of each page, in fixed point.
+  auto stored = static_cast<double>(2 * getHalfSize() * tile.rows);
+  double perElement =
+      (steps.to - steps.from) * stored / static_cast<double>(blockKeys * size);
+  Expr start =
+      (tile.firstRow * (2 * getHalfSize()) + steps.from * stored) * rowShare;
+  Expr pace = rowShare * (perElement * 256) >> 8;
+  int64_t length =
+      std::llround(kUnroll * perElement * static_cast<double>(steps.elements)) /
+          tile.rows +
+      1;
 
   Expr split = end - (b.index(end) - begin) % kUnroll;
   sums = b.loop(begin, split, kUnroll, sums, [&](Expr first, Exprs sums) {
     Expr done = steps.done + first * steps.elements;
-    Expr offset = done * pace / total + getOffset(steps.from);
-    for (int64_t i = 0; i * total < kUnroll * steps.elements * part; i += line)
+    Expr offset = (start + done * pace) >> kShareBits;
+    for (int64_t i = 0; i < length; i += getLineSize())
       for (const Pointer &page : tile.ahead)
         (page + offset + i).prefetch();
     for (int64_t i = 0; i < kUnroll; ++i)
@@ -107,6 +117,19 @@ Exprs AttentionRows::runSteps(const Tile &tile, const Steps &steps,
 
 void AttentionRows::attend(Expr begin, Expr end) {
   Expr rows = ceilDiv(run.tokens * group, tokenTileRows) * tokenTileRows;
+  // Single rows are so slow that a tile which is over half full beats them.
+  if (tokenTileRows == 1)
+    rows = maximum(rows, (rows + (tileRows - 1) / 2) / tileRows * tileRows);
+  rowShare = (1 << kShareBits) / rows;
+  // No block comes before the first, so that arrives while queries load.
+  b.loop(begin, minimum(begin + blockKeys, end), layout.type.getPageSize(),
+         [&](Expr key) {
+           Pointer keys = getKeys(key);
+           b.loop(0, getHalfSize(), getLineSize(), [&](Expr i) {
+             (keys + i).prefetch();
+             (keys + i + getHalfSize()).prefetch();
+           });
+         });
   loadQueries(rows);
   b.loop(0, rows, 1, [&](Expr row) {
     b.forVectors(size, kLanes, [&](Expr i, int64_t lanes) {
@@ -116,7 +139,8 @@ void AttentionRows::attend(Expr begin, Expr end) {
     (sums + row).store(b.splat(0, kScalar));
   });
 
-  // What full tiles leave over goes in those of one token, so none is padded.
+  // What full tiles leave over goes in those of one token, which need no
+  // padding.
   bool hasTwoSizes = tileRows != tokenTileRows;
   Expr fullRows = hasTwoSizes ? rows - rows % std::lcm(tileRows, tokenTileRows)
                               : b.index(0);

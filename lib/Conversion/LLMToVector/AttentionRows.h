@@ -80,8 +80,8 @@ protected:
   Pointer getKeys(Expr key) const { return getPage(key, 0); }
   Pointer getValues(Expr key) const { return getPage(key, 1); }
   Pointer getQuery(Expr row) const;
-  /// The innermost loop of a product. In a block's first tile it also fetches
-  /// the next block, at an even pace, since a CPU drops a burst of prefetches.
+  /// The innermost loop of a product. These loops also fetch the next block, at
+  /// an even pace through all tiles, since a CPU drops a burst of prefetches.
   Exprs runSteps(const Tile &tile, const Steps &steps, Expr::Operand begin,
                  Expr::Operand end, Exprs sums,
                  function_ref<Exprs(Expr, Exprs)> step);
@@ -101,6 +101,10 @@ protected:
 private:
   Expr getToken(Expr row) const;
   Pointer getPage(Expr key, int64_t half) const;
+  /// The elements in the keys of one head of a page, and in a line of the CPU's
+  /// cache.
+  int64_t getHalfSize() const { return layout.getStorageType().getDimSize(3); }
+  int64_t getLineSize() const;
   void attendTile(Expr firstRow, int64_t rows, Expr block, Expr end);
   void hideKeys(const Tile &tile, Expr row);
   void updateSoftmax(const Tile &tile);
@@ -109,6 +113,8 @@ private:
   int64_t group, tokenTileRows;
   Pointer scores, partials, pages;
   Expr last;
+  /// One over the number of rows, in fixed point.
+  Expr rowShare;
 };
 
 std::unique_ptr<AttentionRows> createFloatRows(KernelBuilder &b, AttentionOp op,

@@ -39,7 +39,7 @@ private:
 /// Few rows need wider tiles to have enough independent sums.
 int64_t FloatRows::getTileLanes(const Tile &tile) const {
   int64_t registers = 2 * kLanes / getRegisterLanes(b.getCPU()) * tile.rows;
-  registers += b.getCPU().hasFeature("neon") ? 16 : 4;
+  registers += b.getCPU().hasFeature("neon") ? 16 : 5;
   return registers <= getRegisterCount(b.getCPU()) ? 2 * kLanes : kLanes;
 }
 
