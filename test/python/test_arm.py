@@ -16,6 +16,7 @@ import test_ops_quantized as quantized
 from op_suite import Cache, check, normal, numbered
 from oracles import INTEGER_SCHEMES, relative_l2
 from test_embedding import EXAMPLE, INCLUDE, PROMPT
+from test_ops_int8_cache import SHORT, Int8Cache, Int8Paged
 from test_ops_quantized import CUSTOM, Matmul
 from tiny_models import EXACT, INT8, assert_matches
 
@@ -160,12 +161,15 @@ FLOAT_MATMULS = {
     "floats": Matmul("q0f16", "f32", 19, 301),
     "codes": Matmul("q4_0", "f32", 19, 301),
 }
-ATTENTION = attention.Paged(6, Cache(2, 40, "f16", 32), window=50)
+ATTENTIONS = {
+    "attention": attention.Paged(6, Cache(2, 40, "f16", 32), window=50),
+    "int8_cache": Int8Paged(3, Int8Cache(1, 80), spans=SHORT),
+}
 
 
 @pytest.fixture(scope="module")
 def call(tmp_path_factory):
-    cases = MATMULS | FLOAT_MATMULS | {"attention": ATTENTION}
+    cases = MATMULS | FLOAT_MATMULS | ATTENTIONS
     source = "\n".join(f"func.func @{name}{case.source}" for name, case in cases.items())
     folder = tmp_path_factory.mktemp("ops") / "bundle"
     harness.compile_mlir(source, folder, target="aarch64-linux-gnu")
@@ -194,5 +198,6 @@ def test_nan_stays_in_its_token(cpu, call, rng):
     assert np.isnan(y).sum(axis=1).tolist() == [0, 35, 0]
 
 
-def test_attention(call, rng):
-    check(call("cortex-a53", "attention"), ATTENTION.trials(rng))
+@pytest.mark.parametrize("name", ATTENTIONS)
+def test_attention(name, call, rng):
+    check(call("cortex-a53", name), ATTENTIONS[name].trials(rng))

@@ -38,8 +38,10 @@ private:
   /// Whether keys are multiplied as they are stored, so that the sums must
   /// start from the opposite of what their offset adds.
   bool keepsOffset;
-  /// For each row: words of four codes, a word of two starts for each span, and
-  /// the scale.
+  /// Whether scores add up as i32 at once, rather than as two i16.
+  bool hasQuads;
+  /// For each row: words of four codes, the word that each span's sums start
+  /// from, and the scale.
   Pointer queries, starts, queryScales;
   /// For the current tile: words of two weights, and the scale of each row.
   Pointer weights, weightScales, inverses, valueScales;
@@ -50,7 +52,8 @@ Int8Rows::Int8Rows(KernelBuilder &b, AttentionOp op,
                    const AttentionTiles &tiles, const Run &run)
     : AttentionRows(b, op, tiles, run), page{layout.type}, dot(b),
       lanes(dot.getLanes()), spans(page.getGroups() / 2),
-      keepsOffset(b.getCPU().hasFeature("avx2")) {
+      keepsOffset(b.getCPU().hasFeature("avx2")),
+      hasQuads(ByteDot::hasQuads(b.getCPU())) {
   Type i32 = b.getI32Type(), f32 = b.getF32Type();
   queries = b.allocateLocal(i32, maxRows * size / 4);
   starts = b.allocateLocal(i32, maxRows * spans);
@@ -94,7 +97,8 @@ void Int8Rows::roundQuery(Expr row, Int8Head head) {
   for (auto [span, total] : llvm::enumerate(totals)) {
     Expr start = total * (keepsOffset ? -Int8Page::kMaxCode : 0);
     Pointer word = starts + row * spans + span;
-    word.store(start.to(b.getI16Type()).bitcast(i32));
+    word.store(hasQuads ? sumLanes(start)
+                        : start.to(b.getI16Type()).bitcast(i32));
   }
   Expr scale = head.getScale() / page.getRotationSize();
   // A score without a cap is linear, so the scale can carry its factor.
@@ -108,17 +112,17 @@ Exprs Int8Rows::multiplySpan(const Tile &tile, Expr key, Expr span,
   auto broadcast = [&](Pointer word) {
     return b.splat(0, lanes).like(word.load());
   };
-  Exprs pairs;
+  Exprs sums;
   for (int64_t row = 0; row < tile.rows; ++row)
-    pairs.append(columns,
-                 broadcast(starts + tile.firstRow * spans + span + row * spans)
-                     .bitcast(b.getI16Type()));
+    sums.append(columns,
+                broadcast(starts + tile.firstRow * spans + span + row * spans)
+                    .bitcast(hasQuads ? b.getI32Type() : b.getI16Type()));
 
   Expr first = span * Int8Page::kSpan;
   Expr start = page.getKeyIndex(layout.getSlot(key), first);
   Pointer keys = getKeys(key) + start;
   Pointer words = queries + (tile.firstRow * size + first) / 4;
-  auto addQuad = [&](Expr quad, Exprs pairs) {
+  auto addQuad = [&](Expr quad, Exprs sums) {
     Expr offset = quad * (4 * layout.type.getPageSize());
     Exprs codes = llvm::map_to_vector(llvm::seq(columns), [&](int64_t column) {
       Expr bytes = (keys + offset + column * 4 * lanes).load(4 * lanes);
@@ -127,19 +131,22 @@ Exprs Int8Rows::multiplySpan(const Tile &tile, Expr key, Expr span,
     for (int64_t row = 0; row < tile.rows; ++row) {
       Expr query = broadcast(words + quad + row * size / 4);
       for (int64_t column = 0; column < columns; ++column) {
-        Expr &sum = pairs[row * columns + column];
-        sum = dot.accumulate(
-            sum, dot.multiplyPairs(codes[column], !keepsOffset, query));
+        Expr &sum = sums[row * columns + column];
+        sum = hasQuads
+                  ? dot.addQuads(sum, codes[column], query)
+                  : dot.accumulate(sum, dot.multiplyPairs(codes[column],
+                                                          !keepsOffset, query));
       }
     }
-    return pairs;
+    return sums;
   };
   Expr done = (key - tile.origin) * size;
   done = done + first * (columns * lanes);
-  pairs = runSteps(tile, {0, kScoresShare, done, 4 * columns * lanes}, 0,
-                   elements / 4, pairs, addQuad);
-  return llvm::map_to_vector(pairs,
-                             [&](Expr sum) { return dot.addPairs(sum); });
+  sums = runSteps(tile, {0, kScoresShare, done, 4 * columns * lanes}, 0,
+                  elements / 4, sums, addQuad);
+  if (hasQuads)
+    return sums;
+  return llvm::map_to_vector(sums, [&](Expr sum) { return dot.addPairs(sum); });
 }
 
 void Int8Rows::computeScores(const Tile &tile) {
@@ -148,27 +155,30 @@ void Int8Rows::computeScores(const Tile &tile) {
     Expr key = tile.origin + i;
     Expr scaleIndex = page.getScaleIndex(layout.getSlot(key));
     // Registers hold only one span's sums, so the earlier ones wait in memory.
-    auto addSpan = [&](int64_t span,
+    auto addSpan = [&](Expr span, int64_t elements,
                        function_ref<Expr(Expr, int64_t, int64_t)> finish) {
-      int64_t elements =
-          std::min(size - span * Int8Page::kSpan, Int8Page::kSpan);
-      Exprs dots = multiplySpan(tile, key, b.index(span), elements);
+      Exprs dots = multiplySpan(tile, key, span, elements);
       for (int64_t row = 0; row < tile.rows; ++row)
         for (int64_t column = 0; column < columns; ++column) {
           Pointer at = getScores(row) + i + column * lanes;
           Expr sum = dots[row * columns + column].toF32();
-          at.store(finish(span ? sum + at.load(lanes) : sum, row, column));
+          Expr total = sum + at.load(lanes);
+          at.store(finish(select(span > 0, total, sum), row, column));
         }
     };
-    for (int64_t span = 0; span < spans - 1; ++span)
-      addSpan(span, [](Expr sum, int64_t, int64_t) { return sum; });
-    Pointer keyScales = getKeys(key) + scaleIndex;
-    addSpan(spans - 1, [&](Expr sum, int64_t row, int64_t column) {
-      Pointer scales = keyScales + column * lanes * Int8Page::kScaleBytes;
-      sum = sum * scales.loadAs(b.getF32Type(), lanes);
-      sum = sum * (queryScales + tile.firstRow + row).load();
-      return op.getSoftCap() ? computeScore(op, sum) : sum;
+    b.loop(0, spans - 1, 1, [&](Expr span) {
+      addSpan(span, Int8Page::kSpan,
+              [](Expr sum, int64_t, int64_t) { return sum; });
     });
+    Pointer keyScales = getKeys(key) + scaleIndex;
+    int64_t rest = size - (spans - 1) * Int8Page::kSpan;
+    addSpan(
+        b.index(spans - 1), rest, [&](Expr sum, int64_t row, int64_t column) {
+          Pointer scales = keyScales + column * lanes * Int8Page::kScaleBytes;
+          sum = sum * scales.loadAs(b.getF32Type(), lanes);
+          sum = sum * (queryScales + tile.firstRow + row).load();
+          return op.getSoftCap() ? computeScore(op, sum) : sum;
+        });
   });
 }
 
