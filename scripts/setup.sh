@@ -48,6 +48,8 @@ install_python_packages() {
   fi
   say "Installing llm-dialect$extras and its Python dependencies into .venv"
   .venv/bin/python -m pip install --no-compile --progress-bar off --editable ".$extras" >&2
+  # Only what llmc loads at each start gets bytecode, even where Python is told to write none.
+  PYTHONDONTWRITEBYTECODE= .venv/bin/python -c 'import llm_dialect.cli, llm_dialect.tokenizer, tqdm'
   echo "$wanted" >"$stamp"
 }
 

@@ -1,5 +1,6 @@
 """Turns prompts into token ids, and sampled ids into text."""
 
+import codecs
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ import tokenizers
 from tokenizers import normalizers
 
 from llm_dialect import added_tokens, chat_template
-from llm_dialect.support import Error, read_object, read_text
+from llm_dialect.support import Error, read_bytes, read_object, read_text
 
 # A noncharacter. Inside a control token's spelling it hides the token from the matcher, which
 # runs before the normalizer that removes it again.
@@ -126,10 +127,12 @@ class Tokenizer:
 def _read_tokenizer(folder: Path, config: dict[str, Any]) -> tokenizers.Tokenizer:
     added = _read_optional(folder / "added_tokens.json")
     if (file := folder / "tokenizer.json").is_file():
-        text = read_text(file)
+        # Decoding Llama 3's here, for the library to encode it again, would take 0.1 s.
+        data = read_bytes(file).removeprefix(codecs.BOM_UTF8)
         try:
-            tokenizer = tokenizers.Tokenizer.from_str(text)
+            tokenizer = tokenizers.Tokenizer.from_buffer(data)
         except Exception as error:  # The library raises nothing narrower.
+            read_text(file)  # Names a wrong encoding, if that is the cause.
             raise Error(f"{file} is not a valid tokenizer: {error}") from error
         try:
             _add_missing_tokens(tokenizer, added_tokens.read(config, added))
