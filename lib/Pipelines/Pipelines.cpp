@@ -84,7 +84,8 @@ void llm::buildLowerToCPUPipeline(OpPassManager &pm,
                                   const LowerToCPUOptions &options) {
   addKernelFormation(pm, "cpu");
   pm.addPass(createSelectTilesPass({llvm::to_vector(options.matmulTiles),
-                                    llvm::to_vector(options.attentionTiles)}));
+                                    llvm::to_vector(options.attentionTiles),
+                                    options.tuning, options.reportTiles}));
   pm.addPass(createConvertLLMToVectorPass());
   pm.addPass(createBufferizePass());
   addHostLowering(pm);

@@ -7,6 +7,7 @@ from pathlib import Path
 
 DEFAULT_MAX_TOKENS = 512
 DEFAULT_CONTEXT = 512
+DEFAULT_BUDGET = 60
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -38,6 +39,11 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("bundle", type=Path, metavar="BUNDLE", help="from `llmc compile`")
     sub.add_argument("--text", required=True, type=Path, metavar="FILE", help="UTF-8 text")
     _add_scoring_options(sub)
+
+    sub = command("tune", "Measure tile sizes on this machine, for later compiles to use.")
+    sub.add_argument("model", metavar="MODEL", help=model)
+    _add_tuning_options(sub)
+    _add_compile_options(sub)
 
     sub = command("inspect", "Describe a bundle.")
     sub.add_argument("model", metavar="MODEL_OR_BUNDLE", help=f"a bundle, {model}")
@@ -72,6 +78,15 @@ def _add_compile_options(parser: argparse.ArgumentParser) -> None:
         choices=["f32", "f16", "fp8", "int8"],
         help="default: the fastest on the device",
     )
+    add("--tuning", metavar="FILE", help="of `llmc tune`, or none (default: the cache's, if any)")
+
+
+def _add_tuning_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("measuring").add_argument
+    seconds = _number(float, lambda s: 0 < s < math.inf, "a number of seconds above 0")
+    limit = f"the time for all measurements (default: {DEFAULT_BUDGET})"
+    add("--budget", type=seconds, default=DEFAULT_BUDGET, metavar="SECONDS", help=limit)
+    _add_threads_option(add)
 
 
 def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
@@ -100,8 +115,12 @@ def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
     _add_loading_options(add)
 
 
-def _add_loading_options(add: Callable[..., object]) -> None:
+def _add_threads_option(add: Callable[..., object]) -> None:
     add("--threads", type=_COUNT, metavar="N", help="default: the cores this process may use")
+
+
+def _add_loading_options(add: Callable[..., object]) -> None:
+    _add_threads_option(add)
     add("--gpu", metavar="G", help="an index from `llmc targets`, or a part of the GPU's name")
 
 

@@ -8,7 +8,6 @@ is deleted when its successor is built.
 import fcntl
 import hashlib
 import json
-import os
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -16,19 +15,20 @@ from pathlib import Path
 from llm_dialect import native
 from llm_dialect.checkpoint import all_files
 from llm_dialect.compiler import Options, compile_checkpoint
-from llm_dialect.support import Error
+from llm_dialect.support import Error, cache_folder
 
 
 def cached_bundle(checkpoint: Path, options: Options) -> Path:
     """The bundle of `checkpoint`, compiled now unless an up-to-date one exists."""
     tools = [native.find("llm-opt"), native.find("llm-translate")]
-    slot = _root() / _digest(checkpoint, asdict(options), native.describe_host(), tools)
+    slot = cache_folder() / _digest(checkpoint, asdict(options), native.describe_host(), tools)
     # The version is that of the shared LLVM, which can change under the tools.
-    compiler = native.run("llm-opt", "--version"), options.passes()
+    version = native.run("llm-opt", "--version")
 
     def state() -> str:
-        files = sorted({*all_files(checkpoint), *tools})
-        return _digest(compiler, [_identity(file) for file in files if file.is_file()])
+        files = sorted({*all_files(checkpoint), *tools, *filter(None, [options.find_tuning()])})
+        identities = [_identity(file) for file in files if file.is_file()]
+        return _digest(version, options.passes(), identities)
 
     slot.mkdir(parents=True, exist_ok=True)
     with (slot / "lock").open("w") as lock:
@@ -42,12 +42,6 @@ def cached_bundle(checkpoint: Path, options: Options) -> Path:
                 shutil.rmtree(bundle)
                 raise Error(f"{checkpoint} or the compiler changed while compiling; try again")
     return bundle
-
-
-def _root() -> Path:
-    if folder := os.environ.get("LLM_DIALECT_CACHE"):
-        return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "llm-dialect")
 
 
 def _identity(file: Path) -> tuple[object, ...]:

@@ -23,6 +23,7 @@ def main() -> int:
         "compile": _compile,
         "run": _run,
         "perplexity": _perplexity,
+        "tune": _tune,
         "inspect": _inspect,
         "targets": _targets,
     }
@@ -92,6 +93,22 @@ def _perplexity(args: Namespace) -> None:
             "Top-1 agreement": f"{figures['top1_agreement']:.2%}",
         }
     print(json.dumps(figures, indent=2) if args.json else _table(facts))
+
+
+def _tune(args: Namespace) -> None:
+    from llm_dialect.tune import choose_file, tune
+
+    options = Options(**_given(args, Options.__annotations__))
+    file = choose_file(options)
+    folder = checkpoint.locate(args.model, weights=False)
+    note(f"Measuring for about {args.budget:g} s, into {file}")
+    for op, choice in tune(folder, options, args.budget, **_given(args, ["threads"])):
+        name = op["weight"] if op["op"] == "matmul" else f"{op['heads']} heads, {op['cache']}"
+        outcome = "stays"
+        if choice:
+            gains = ", ".join(f"{load} {ratio:.2f}x" for load, ratio in choice.speedups.items())
+            outcome = f"-> {choice.tiles} ({gains})"
+        print(f"{op['op']} {name}: {op['tiles']} {outcome}", flush=True)
 
 
 def _inspect(args: Namespace) -> None:

@@ -1,14 +1,14 @@
 """Compiles a checkpoint into a bundle."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from llm_dialect import native
+from llm_dialect import native, tuning_file
 from llm_dialect.pickled import importable
-from llm_dialect.support import Error, note
+from llm_dialect.support import Error, StrPath, note
 
 PIPELINES = {
     "cpu": "llm-lower-to-cpu",
@@ -34,6 +34,7 @@ class Options:
     activations: str | None = None
     no_weights: bool = False
     quantize_layers: Sequence[str] = ()
+    tuning: StrPath | None = None
 
     def __post_init__(self) -> None:
         # These checks come before a download that may take an hour.
@@ -50,6 +51,8 @@ class Options:
             value = getattr(self, name)
             if value is not None and not re.fullmatch(r"[\w.+:=/-]+", value, re.ASCII):
                 raise Error(f"--{name} {value!r} is not a valid name")
+        if self.tuning not in (None, "none") and self.device != "cpu":
+            raise Error(f"--tuning is for --device cpu, not {self.device}")
         if self.device != self.device_kind:
             native.run("llm-opt", _pipeline([_pass("llm-detect-target", device=self.device)]))
 
@@ -58,8 +61,16 @@ class Options:
         """The device without the suffixes that change its features and limits."""
         return self.device.partition(":")[0]
 
+    def find_tuning(self) -> Path | None:
+        """The tuning file that compiling reads."""
+        if self.tuning == "none" or self.device != "cpu":
+            return None
+        file = Path(self.tuning or tuning_file.default()).absolute()
+        return file if self.tuning or file.exists() else None
+
     def passes(self) -> list[str]:
         """The steps of the pipeline, in the syntax of --pass-pipeline."""
+        lower, tuning = PIPELINES[self.device_kind], self.find_tuning()
         return [
             _pass("llm-detect-target", target=self.target, cpu=self.cpu, device=self.device),
             _pass(
@@ -69,7 +80,7 @@ class Options:
                 activations=self.activations,
                 kv_dtype=self.kv_dtype,
             ),
-            PIPELINES[self.device_kind],
+            _pass(lower, tuning=_quote(tuning)) if tuning else lower,
         ]
 
 
@@ -96,14 +107,18 @@ def _compile(checkpoint: Path, bundle: Path, options: Options, dump_ir: Path | N
 
 def emit_bundle(module: str | bytes, bundle: Path, *, weights: bool) -> None:
     """Writes a lowered module, which is text or bytecode."""
+    flag = "--progress" if weights else "--no-weights"
+    emit = ["--emit-bundle", "-", flag, "-o", str(bundle.absolute())]
+    with native.stream("llm-translate", *emit, stdin=module) as lines:
+        if weights:
+            _show_progress(lines)
+
+
+def _show_progress(lines: Iterable[str]) -> None:
+    # The tool is already running while this loads.
     from tqdm import tqdm
 
-    flags = [] if weights else ["--no-weights"]
-    emit = ["--emit-bundle", "-", "--progress", *flags, "-o", str(bundle.absolute())]
-    with (
-        native.stream("llm-translate", *emit, stdin=module) as lines,
-        tqdm(desc="Writing weights", unit="B", unit_scale=True, leave=False, disable=None) as bar,
-    ):
+    with tqdm(desc="Writing weights", unit="B", unit_scale=True, leave=False, disable=None) as bar:
         for line in lines:
             _, done, total = line.split()
             bar.total = int(total)
@@ -118,6 +133,14 @@ def _require(option: str, value: str | None, supported: list[str]) -> None:
 def _pass(name: str, **options: str | None) -> str:
     words = (f"{key.replace('_', '-')}={value}" for key, value in options.items() if value)
     return f"{name}{{{' '.join(words)}}}"
+
+
+def _quote(file: Path) -> str:
+    # MLIR has no escapes, and matches braces even inside quotes.
+    quote = "'" if '"' in str(file) else '"'
+    if {quote, "{", "}"} & set(str(file)):
+        raise Error(f"{file}: a pass cannot take a path with braces, or with both kinds of quotes")
+    return f"{quote}{file}{quote}"
 
 
 def _pipeline(passes: list[str]) -> str:

@@ -18,6 +18,8 @@ class Function:
     ) -> None:
         self.name: str = entry["name"]
         inputs, outputs = entry["inputs"], entry["outputs"]
+        self.inputs: list[dict[str, Any]] = inputs
+        """As the manifest describes them."""
         mutable = [bool(buffer.get("mutable")) for buffer in inputs]
         self._call = _runtime.Function(context, self.name, mutable).call
         self._lock = lock

@@ -5,8 +5,9 @@ import os
 import stat
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 MAX_TEXT_BYTES = 256 << 20
 
@@ -33,6 +34,12 @@ def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def cache_folder() -> Path:
+    if folder := os.environ.get("LLM_DIALECT_CACHE"):
+        return Path(folder)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "llm-dialect")
+
+
 def check_content(file: Path) -> None:
     """Refuses what stands in the place of a file but has none of its content."""
     # Reading a pipe or a device may never end.
@@ -56,15 +63,23 @@ def read_bytes(file: Path) -> bytes:
 
 def read_text(file: Path) -> str:
     _check_small_file(file)
-    return "".join(read_pieces(file))
+    with _open_text(file) as stream:
+        return stream.read()
 
 
 def read_pieces(file: Path) -> Iterator[str]:
-    """A text of any size, without its byte order mark and with \\n for every line end."""
+    """A text of any size."""
     check_content(file)
+    with _open_text(file) as stream:
+        yield from iter(lambda: stream.read(1 << 16), "")
+
+
+@contextmanager
+def _open_text(file: Path) -> Iterator[TextIO]:
+    """Skips a byte order mark, and gives \\n for every line end."""
     try:
         with file.open(encoding="utf-8-sig") as stream:
-            yield from iter(lambda: stream.read(1 << 16), "")
+            yield stream
     except UnicodeDecodeError as error:
         raise Error(f"{file} is not UTF-8 text: {error}") from error
 

@@ -61,11 +61,15 @@ def SelectTilesPass : Pass<"llm-select-tiles", "::mlir::ModuleOp"> {
     | `llm.attention` | query rows in registers, tokens in a task, keys in a block, splits of the keys in decode |
 
     The options give these sizes for all such ops. One that is 0 or left out is
-    chosen as usual.
+    chosen as usual. Where they give none, a file that `llmc tune` wrote may
+    give those of single ops.
   }];
   let options = [
     ListOption<"matmul", "matmul", "int64_t", "Tile sizes of matmuls">,
-    ListOption<"attention", "attention", "int64_t", "Tile sizes of attention">
+    ListOption<"attention", "attention", "int64_t", "Tile sizes of attention">,
+    Option<"tuning", "tuning", "std::string", "", "A file of measured sizes">,
+    Option<"report", "report", "bool", "false",
+           "Remark on each distinct op's sizes, as an entry of such a file">
   ];
   let dependentDialects = ["::mlir::llm::LLMDialect"];
 }

@@ -15,6 +15,10 @@ struct LowerToCPUOptions : PassPipelineOptions<LowerToCPUOptions> {
                                   llvm::cl::desc("Tile sizes of matmuls")};
   ListOption<int64_t> attentionTiles{*this, "attention-tiles",
                                      llvm::cl::desc("Tile sizes of attention")};
+  Option<std::string> tuning{*this, "tuning",
+                             llvm::cl::desc("A file of measured tile sizes")};
+  Option<bool> reportTiles{*this, "report-tiles",
+                           llvm::cl::desc("Remark on each op's tile sizes")};
 };
 
 /// The options of `convert-llm-to-gpu`.

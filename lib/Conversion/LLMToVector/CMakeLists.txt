@@ -19,4 +19,5 @@ llm_dialect_library(LLMToVector
   Recurrence.cpp
   Rows.cpp
   Tiles.cpp
+  Tuning.cpp
   LINK LLMSchedule)

@@ -2,6 +2,7 @@
 
 #include "CostModel.h"
 #include "LLMDialect/Conversion/Passes.h"
+#include "Tuning.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::llm {
@@ -132,6 +133,12 @@ struct SelectTilesPass : llm::impl::SelectTilesPassBase<SelectTilesPass> {
     FailureOr<TargetAttr> target = getTarget(getOperation());
     if (failed(target))
       return signalPassFailure();
+    auto isOpen = [&](Operation *op) {
+      return (isa<AttentionOp>(op) ? attention : matmul).empty();
+    };
+    if (!tuning.empty() &&
+        failed(applyTuning(getOperation(), target->getHost(), tuning, isOpen)))
+      return signalPassFailure();
     getOperation().walk([&](Operation *op) {
       if (op->hasAttr(kTiles))
         return;
@@ -144,6 +151,8 @@ struct SelectTilesPass : llm::impl::SelectTilesPassBase<SelectTilesPass> {
                             selectTiles(tiled, target->getHost(), given)));
           });
     });
+    if (report)
+      reportTiles(getOperation(), target->getHost());
   }
 };
 } // namespace
