@@ -161,7 +161,19 @@ static void balanceHead(QuantizeOp head) {
                         std::divides());
   };
   TensorBuilder b(product.getLoc(), product);
-  product.getInputMutable().assign(divide(b, product.getInput()));
+  auto norm = product.getInput().getDefiningOp<RmsNormOp>();
+  if (norm && norm->hasOneUse()) {
+    // As a formula of the norm's weight, this takes a GPU no launch.
+    b.setInsertionPoint(norm);
+    auto type = cast<RankedTensorType>(gain.getType()).clone(b.getF32Type());
+    norm.getWeightMutable().assign(
+        b.generic({{gain, {0}}}, {b.empty(type), {0}}, [](ArrayRef<Expr> x) {
+          Expr factor = computeBalance(x[0]);
+          return x[0].toF32() / factor;
+        }));
+  } else {
+    product.getInputMutable().assign(divide(b, product.getInput()));
+  }
   for (Operation *user : head->getUsers()) {
     if (user == product)
       continue;

@@ -167,22 +167,30 @@ static SmallVector<Operation *> getUsersIn(Block *block, Value value) {
   return users;
 }
 
-static Group groupMatmuls(QuantizedMatmulOp root, bool mixesSchemes) {
+static bool combinesSchemes(Operation *op, const Group &group) {
+  SmallPtrSet<Attribute, 2> schemes;
+  for (Value operand : op->getOperands())
+    if (auto matmul = operand.getDefiningOp<QuantizedMatmulOp>();
+        matmul && group.contains(matmul))
+      schemes.insert(matmul.getWeight().getType().getScheme());
+  return schemes.size() > 1;
+}
+
+static Group groupMatmuls(QuantizedMatmulOp root, bool hasGPU) {
   Group group(root);
   for (Operation *user : getUsersIn(root->getBlock(), root.getInput())) {
     // Siblings share the packed input, so they must agree on its form.
     auto sibling = dyn_cast<QuantizedMatmulOp>(user);
     if (sibling && group.getOps().size() < kMaxMatmuls &&
-        sibling->getAttrDictionary() == root->getAttrDictionary() &&
-        (mixesSchemes || sibling.getWeight().getType().getScheme() ==
-                             root.getWeight().getType().getScheme()))
+        sibling->getAttrDictionary() == root->getAttrDictionary())
       group.tryAdd(sibling);
   }
 
   SmallVector<Operation *> matmuls(group.getOps());
   SmallPtrSet<Operation *, 4> unclaimed(llvm::from_range, matmuls);
   auto isEpilogue = [&](Operation *op) {
-    return isElementwise(op) &&
+    // On a GPU, one loop reads all the matrices of an epilogue.
+    return isElementwise(op) && !(hasGPU && combinesSchemes(op, group)) &&
            llvm::all_of(op->getOpOperands(), [&](OpOperand &use) {
              Operation *producer = use.get().getDefiningOp();
              return !group.contains(producer) ||
@@ -372,7 +380,7 @@ struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
     // before it. The others go backwards, so that they take their producers.
     for (Operation *op : pending)
       if (!done.contains(op) && isa<QuantizedMatmulOp>(op))
-        outline(groupMatmuls(cast<QuantizedMatmulOp>(op), !hasGPU));
+        outline(groupMatmuls(cast<QuantizedMatmulOp>(op), hasGPU));
     for (Operation *op : llvm::reverse(pending)) {
       if (done.contains(op))
         continue;

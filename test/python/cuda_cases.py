@@ -2,7 +2,9 @@
 cases for the tensor cores' tiles, and small models."""
 
 import dataclasses
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -23,6 +25,11 @@ from op_suite import LIST, Cache, function, normal, product_attributes, tensor
 
 TOKENS = (1, 2, 16, 17, 100, 300)
 E4M3, E5M2 = oracles.FP8_SCHEMES
+SEARCHED = [
+    *((4, group) for group in (32, 128, 192, 224, 256)),
+    *((5, group) for group in (64, 160, 256)),
+    *((3, group) for group in (96, 256)),
+]
 
 
 @dataclass
@@ -126,12 +133,57 @@ class Layer:
             yield Trial(inputs, list(map(close, expected)))
 
 
+@dataclass
+class Siblings:
+    """Matmuls of one norm by matrices of several schemes. The last two have a common consumer."""
+
+    schemes: tuple
+    columns: int
+    activations: str = "f32"
+    products: str = "f32"
+    rows = 40
+
+    @property
+    def source(self):
+        x, y = tensor("?", self.columns, "f32"), tensor("?", self.rows, "f32")
+        gain, weight = tensor(self.columns, "f32"), tensor(self.rows, self.columns, "f32")
+        arguments = {"x": x, "gain": gain}
+        body = f"%n = llm.rms_norm %x, %gain {{epsilon = 1.0e-5 : f32}} : {x}, {gain}"
+        for i, scheme in enumerate(self.schemes):
+            matrix = quantized.matrix_type(self.rows, self.columns, scheme)
+            arguments[f"w{i}"] = weight
+            body = f"""%q{i} = llm.quantize %w{i} : {weight} -> {matrix}
+                {body}
+                %y{i} = llm.quantized_matmul %n, %q{i} activations = {self.activations}
+                    {{{"".join(product_attributes(self.products))}}} : {x}, {matrix} -> {y}"""
+        body += f"\n%sum = arith.addf %y2, %y3 : {y}"
+        return function(arguments, body, dict.fromkeys(["y0", "y1", "sum"], y))
+
+    def trials(self, rng):
+        weights = list(normal(rng, (4, self.rows, self.columns)))
+        for tokens in (1, 3, 20, 50):
+            x = normal(rng, (tokens, self.columns))
+            # Integers up to 127 in every group are the same as int8.
+            x = np.rint(x * 30).clip(-127, 127)
+            x[:, ::32] = 127
+            gain = np.resize(np.float32([1, -1, -1]), self.columns)
+            inputs = fusion.norm(x.astype(np.float64), gain)
+            values = list(map(quantized.round_trip, weights, self.schemes))
+            sums = [inputs @ one.T for one in values]
+            sizes = [np.abs(inputs) @ np.abs(one).T for one in values]
+            for terms in (sums, sizes):
+                terms[2:] = [terms[2] + terms[3]]
+            outputs = [close(one, "f32", size) for one, size in zip(sums, sizes, strict=True)]
+            yield Trial([x, gain, *weights], outputs)
+
+
 # Each of a product's operands is rounded by up to 2^-11. Attention has two products in a row.
 F16_PRODUCTS = {
     quantized.Matmul: 2**-10,
     attention.Plain: 2**-9,
     attention.Paged: 2**-9,
     Layer: 2**-9,
+    Siblings: 2**-10,
 }
 
 
@@ -198,6 +250,13 @@ OPS = {
     **{f"casts-{name}": Casts(name) for name in ("f8E4M3FN", "f8E5M2")},
     **{f"roundtrip-{name}": quantized.RoundTrip(name, 19, 100) for name in ("q4f16_1", E4M3)},
     **{f"odd-{name}": _matmul(name, 47, 100, (0, 1, 3, 17, 70)) for name in quantized.NAMED},
+    "roundtrip-q4g192": quantized.RoundTrip("q4g192", 19, 200),
+    # Every size of a group; those of 192 and 256 are split among stages.
+    **{
+        f"search-{bits}g{group}": _matmul((bits, group), 19, 2 * group + 70, (1, 3, 50))
+        for bits, group in SEARCHED
+    },
+    "siblings": Siblings(("q4g256", "q5g256", (4, 128), "q4_0"), 1100),
     "odd-narrow": quantized.Matmul("q4_0", "f32", 17, 33, "bf16", "f16"),
     "odd-int8": quantized.Matmul("q8_0", "int8", 17, 33),
     **{f"fused-{name}": Layer(name) for name in ("two_consumers", "elementwise_before")},
@@ -216,6 +275,7 @@ OPS = {
     "large-tiles": _matmul("q4_0", 2064, 640, (1100,)),
     "tile-q4_0": _matmul("q4_0", 144, 256, (1, 16, 17, 130)),
     **{f"large-{name}": _matmul(name, 528, 1152) for name in ("q4_0", "q8_0", E4M3, "q0f16")},
+    "large-q4g256": _matmul("q4g256", 528, 1152),
     "large-paged128": _paged(4, 1, 128),
     "large-paged64": _paged(6, 2, 64),
     "large-window128": _paged(4, 1, 128, window=150, soft_cap=3.0),
@@ -232,6 +292,14 @@ def with_products(case, products):
     if not precision or getattr(case, "activations", None) == "int8":
         return None
     return dataclasses.replace(case, products=products), precision
+
+
+def default_logits(checkpoint, tokens):
+    """What `q4` gives on the CPU when nothing but the weights is rounded."""
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {"activations": "f32", "kv_dtype": "f32"}
+        bundle = harness.compile_model(checkpoint, Path(scratch, "bundle"), "q4", **options)
+        return bundle.logits(tokens)
 
 
 @dataclass(frozen=True)
@@ -258,8 +326,10 @@ class Model:
         config, storage = (MODELS | {"llama-wide": WIDE})[self.checkpoint]
         checkpoints.save(config, folder, **storage)
         tokens = checkpoints.random_tokens(max(count for count, _, _ in self.runs))
-        scheme = "q4_0" if self.scheme == "q4" else self.scheme
-        logits = checkpoints.logits(folder, tokens, scheme)
+        if self.scheme == "q4":
+            logits = default_logits(folder, tokens)
+        else:
+            logits = checkpoints.logits(folder, tokens, self.scheme)
         for count, prefilled, chunk in self.runs:
             listed = ",".join(map(str, tokens[:count]))
             flags = ["--tokens", listed, "--decode-from", str(prefilled), "--chunk", str(chunk)]

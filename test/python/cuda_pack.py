@@ -158,7 +158,8 @@ class Packer:
         # The folder's name is in the IR, so a change to another case must leave it alone.
         model = cuda_cases.MODELS[name]
         key = digest(model, inspect.getsource(type(model)), digest_sources(*MODEL_SOURCES))
-        return self.store.make(key, write)
+        # The compiler itself shares out the schemes of `q4`.
+        return self.store.make(digest(key, self.optimizer) if model.scheme == "q4" else key, write)
 
     def compile(self, source, device, passes, with_cubins):
         """The names of the archives that make up the bundle."""

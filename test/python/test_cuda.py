@@ -16,6 +16,7 @@ ARCHITECTURES = {"sm_80": 80, "sm_89": 89, "sm_90": 90, "sm_90a": 90}
 SLOW = ("large-", "huge-", "head128-")
 # These run with f16 products on both architectures.
 HOT = {"head128", "paged4", "tile-q4_0", "odd-e4m3_e4m3_f16", "fp8-e4m3_e4m3_f16"}
+HOT |= {"search-4g192", "search-4g256", "siblings"}
 MODELS = [
     ("llama-e4m3_e4m3_f16", "sm_89-f32"),
     ("llama-q4_0", "sm_80-f16"),

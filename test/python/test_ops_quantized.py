@@ -35,7 +35,7 @@ INTEGER = [name for name in NAMED if name in oracles.INTEGER_SCHEMES]
 def matrix_type(rows, columns, scheme):
     if scheme in CUSTOM:
         scheme = "element = i{}, group = {}, scale = {}, zero_point = {}, rule = {}".format(*scheme)
-    elif scheme in SEARCHED:
+    elif isinstance(scheme, tuple):
         scheme = (
             f"element = i{scheme[0]}, group = {scheme[1]}, scale = bf16, "
             f"zero_point = {2 ** (scheme[0] - 1)}, subgroup = 32, factor = si5, rule = search"
@@ -55,7 +55,7 @@ def invert(scale):
 
 
 def round_trip(weight, scheme):
-    if scheme in SEARCHED:
+    if isinstance(scheme, tuple) and scheme not in CUSTOM:
         return in_groups(
             weight, scheme[1], lambda x: np.multiply(*oracles.quantize_search(x, *scheme))
         )

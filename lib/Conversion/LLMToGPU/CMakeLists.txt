@@ -8,6 +8,7 @@ llm_dialect_library(LLMToGPU
   CUDA/KeyBlocks.cpp
   CUDA/Matmuls.cpp
   CUDA/Ring.cpp
+  CUDA/StreamShape.cpp
   CUDA/StreamedMatmul.cpp
   CUDA/TensorCores.cpp
   CUDA/TiledMatmul.cpp

@@ -161,11 +161,17 @@ void llm::launchMatmuls(Host host, ArrayRef<Operation *> ops) {
   for (Operation *op : kernel.prologue)
     launchRowOp(host, op, tokens);
 
-  QuantizedMatmulOp lead = kernel.branches[0].matmuls[0];
-  View input = lead.getActivations() == Activations::Int8
-                   ? launchActivationRounding(host, lead, tokens)
-                   : b.getView(lead.getInput());
-  for (Branch &branch : kernel.branches)
+  // Activations are rounded in the groups of the weights.
+  DenseMap<int64_t, View> inputs;
+  for (Branch &branch : kernel.branches) {
+    QuantizedMatmulOp lead = branch.matmuls[0];
+    auto [entry, isNew] = inputs.try_emplace(
+        lead.getWeight().getType().getScheme().getGroupSize());
+    View &input = entry->second;
+    if (isNew)
+      input = lead.getActivations() == Activations::Int8
+                  ? launchActivationRounding(host, lead, tokens)
+                  : b.getView(lead.getInput());
     b.branch(
         tokens <= kMaxStreamedTokens,
         [&] {
@@ -175,4 +181,5 @@ void llm::launchMatmuls(Host host, ArrayRef<Operation *> ops) {
         [&] {
           BranchLaunch(host, branch, input, "matmul_tiled").runTiled(tokens);
         });
+  }
 }

@@ -2,6 +2,7 @@
 
 #include "Chunks.h"
 #include "LLMDialect/Numerics/Formulas.h"
+#include "LLMDialect/Numerics/ScaleSearch.h"
 #include "Schedules.h"
 
 using namespace mlir;
@@ -103,6 +104,18 @@ static View launchTensorPeak(Host host, QuantizeOp op) {
       rows);
 }
 
+/// What `get` gives, in 4 lanes of i32, for `count` indices from `first` on.
+/// They shift through the values of a loop, so that its formula stands once.
+static Exprs collect(ProgramBuilder &p, Expr first, int64_t count,
+                     function_ref<Expr(Expr)> get) {
+  Expr zero = Expr::constant(p, VectorType::get(4, p.getI32Type()), 0);
+  return p.loop(0, count, 1, Exprs(count, zero), [&](Expr i, Exprs values) {
+    values.push_back(get(first + i));
+    values.erase(values.begin());
+    return values;
+  });
+}
+
 namespace {
 /// A thread that fills a group of four rows, and so writes only whole words.
 struct GroupWriter {
@@ -130,18 +143,17 @@ struct GroupWriter {
     storeField(chunks.layout.getScaleOffset(), floats);
   }
 
+  void storeFactors(ArrayRef<Expr> factors) const {
+    int64_t number = 0;
+    for (Expr word : chunks.layout.packFactors(factors))
+      storeField(chunks.layout.getFactorWordOffset(number++), word);
+  }
+
   void storeCodes(function_ref<Expr(Expr column)> getCodes) const {
     int64_t size = chunks.layout.scheme.getGroupSize(),
             run = size % 32 ? size : 32;
-    // Codes shift through the values of a loop, so their formula stands once.
-    auto shift = [&](Expr i, Exprs codes) {
-      codes.push_back(getCodes(group * size + i));
-      codes.erase(codes.begin());
-      return codes;
-    };
     p.loop(0, size, run, [&](Expr start) {
-      Expr zero = Expr::constant(p, VectorType::get(4, p.getI32Type()), 0);
-      Exprs codes = p.loop(start, start + run, 1, Exprs(run, zero), shift);
+      Exprs codes = collect(p, group * size + start, run, getCodes);
       chunks.storeCodes(matrix, row, group, start, codes);
     });
   }
@@ -184,6 +196,25 @@ launchPacking(Host host, Value matrix, Value source, std::optional<View> extra,
                     });
 }
 
+static void emitSearchedGroup(const GroupWriter &writer,
+                              function_ref<Expr(Expr)> loadColumn) {
+  ProgramBuilder &p = writer.p;
+  SchemeAttr scheme = writer.chunks.layout.scheme;
+  Expr first = writer.group * scheme.getGroupSize(), zero = p.splat(0, 4);
+  auto load = [&](Expr i) { return loadColumn(first + i); };
+  ScaleSearch search(scheme, zero, load);
+  Expr scale = search.chooseScale();
+  writer.storeFloats(scale);
+  Exprs factors =
+      collect(p, p.index(0), scheme.getNumFactors(),
+              [&](Expr span) { return search.chooseFactor(span, scale); });
+  writer.storeFactors(factors);
+  writer.storeCodes([&](Expr column) {
+    Expr factor = selectAmong((column - first) / scheme.getSpan(), factors);
+    return computeSearchedCode(scheme, loadColumn(column), scale, factor);
+  });
+}
+
 void llm::launchQuantize(Host host, QuantizeOp op) {
   QuantizedType type = op.getType();
   SchemeAttr scheme = type.getScheme();
@@ -204,6 +235,8 @@ void llm::launchQuantize(Host host, QuantizeOp op) {
         if (!scheme.isCoded())
           return writer.storeFloats(
               saturate(loadColumn(writer.group), scheme.getElementType()));
+        if (scheme.isSearched())
+          return emitSearchedGroup(writer, loadColumn);
 
         Expr first = writer.group * size, peak = writer.p.splat(0, 4);
         auto update = [&](Expr column, Exprs peak) -> Exprs {
@@ -237,11 +270,7 @@ static void launchExtras(Host host, AssembleOp op) {
         return (row + writer.group * count + i).load();
       });
     });
-    int64_t start = layout.getFactorsStart();
-    for (Expr word : layout.packFactors(factors)) {
-      writer.storeField(start, word);
-      start += PanelLayout::getWordOffset(1);
-    }
+    writer.storeFactors(factors);
   };
   if (scheme.hasOffsets())
     launchPacking(host, op, op.getExtras()[0], std::nullopt, copyOffsets);

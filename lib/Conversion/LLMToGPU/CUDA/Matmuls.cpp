@@ -6,6 +6,7 @@
 #include "../Epilogue.h"
 #include "../Schedules.h"
 #include "TensorCores.h"
+#include "llvm/ADT/MapVector.h"
 
 #include <map>
 
@@ -39,6 +40,11 @@ int64_t Matmuls::countShares(int64_t panels) {
   return llvm::sum_of(llvm::map_range(branches, [&](Branch &branch) {
     return llvm::divideCeilSigned(countPanels(branch), panels);
   }));
+}
+
+int64_t cuda::countShares(Siblings siblings, int64_t panels) {
+  return llvm::sum_of(llvm::map_range(
+      siblings, [&](Matmuls &matmuls) { return matmuls.countShares(panels); }));
 }
 
 bool Matmuls::hasSettledWeights() {
@@ -94,7 +100,6 @@ LogicalResult llm::launchMatmulsOnTensorCores(Host host, MatmulKernel &kernel,
   QuantizedType type = lead.getWeight().getType();
   if (!host.usesTensorCores(lead) ||
       lead.getActivations() != Activations::F32 ||
-      !WeightFragments::supports(type.getScheme()) ||
       type.getColumns() > kMaxColumns)
     return failure();
 
@@ -103,26 +108,35 @@ LogicalResult llm::launchMatmulsOnTensorCores(Host host, MatmulKernel &kernel,
   if (norm && !b.isBound(norm))
     input = {norm.getInput(), norm, type.getColumns()};
 
-  std::map<size_t, SmallVector<Branch>> byWidth;
-  for (Branch &branch : kernel.branches)
-    byWidth[branch.matmuls.size()].push_back(branch);
-  SmallVector<Matmuls, 1> programs;
-  for (auto &[width, branches] : byWidth)
-    if (!canStream(programs.emplace_back(host, input, branches)))
+  llvm::MapVector<std::pair<size_t, SchemeAttr>, SmallVector<Branch>> alike;
+  for (Branch &branch : kernel.branches) {
+    SchemeAttr scheme = branch.matmuls[0].getWeight().getType().getScheme();
+    if (!WeightFragments::supports(scheme))
       return failure();
+    alike[{branch.matmuls.size(), scheme}].push_back(branch);
+  }
+  using Form = std::tuple<int64_t, WeightFragments::Order, bool>;
+  std::map<Form, SmallVector<Matmuls, 1>> byForm;
+  for (auto &[key, branches] : alike) {
+    Matmuls matmuls(host, input, branches);
+    if (!canStream(matmuls))
+      return failure();
+    byForm[{matmuls.getWidth(), matmuls.weights.getOrder(), matmuls.usesFloat8}]
+        .push_back(matmuls);
+  }
 
   for (Operation *op : kernel.prologue)
     if (op != input.norm)
       launchRowOp(host, op, tokens);
-  for (Matmuls &matmuls : programs) {
-    if (!canTile(matmuls)) {
-      launchStreamed(matmuls);
+  for (Siblings siblings : llvm::make_second_range(byForm)) {
+    if (!llvm::all_of(siblings, canTile)) {
+      launchStreamed(siblings);
       continue;
     }
 
     b.branch(
-        tokens <= host.options.streamedTokens, [&] { launchStreamed(matmuls); },
-        [&] { launchTiled(matmuls); });
+        tokens <= host.options.streamedTokens,
+        [&] { launchStreamed(siblings); }, [&] { launchTiled(siblings); });
   }
   return success();
 }

@@ -7,8 +7,8 @@
 
 namespace mlir::llm::cuda {
 
-/// Branches with one input, one scheme and as many matmuls each, which one
-/// program computes. A workgroup takes a share: some panels of one branch.
+/// Branches with one input, one scheme and as many matmuls each, which share
+/// their code. A workgroup takes a share: some panels of one branch.
 class Matmuls {
 public:
   using Branch = MatmulKernel::Branch;
@@ -45,10 +45,14 @@ public:
   SmallVector<Branch> branches;
 };
 
-/// For few tokens, which are bound by memory.
-void launchStreamed(Matmuls &matmuls);
+/// Matmuls that differ in their schemes, but take their input in one form.
+using Siblings = MutableArrayRef<Matmuls>;
+int64_t countShares(Siblings siblings, int64_t panels);
+
+/// For few tokens, which are bound by memory. Siblings share a program.
+void launchStreamed(Siblings siblings);
 /// For many, which are bound by arithmetic.
-void launchTiled(Matmuls &matmuls);
+void launchTiled(Siblings siblings);
 /// Whether those programs fit in the device's workgroup memory.
 bool canStream(const Matmuls &matmuls);
 bool canTile(const Matmuls &matmuls);

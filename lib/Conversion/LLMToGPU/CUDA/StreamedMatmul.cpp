@@ -10,6 +10,7 @@
 #include "../Epilogue.h"
 #include "Matmuls.h"
 #include "Ring.h"
+#include "StreamShape.h"
 #include "TensorCores.h"
 
 using namespace mlir;
@@ -21,43 +22,14 @@ static constexpr int64_t kStep = WeightFragments::kStep;
 static constexpr int64_t kWidth = WeightFragments::kLaneColumns;
 /// The tokens of one product, and of one workgroup.
 static constexpr int64_t kProductTokens = 8, kMaxTokens = 16;
-/// A stage of a panel has at least this size, two chunks for each lane.
-static constexpr int64_t kMinStageBytes = 1024;
-static constexpr int64_t kMaxStreams = 4;
+using Shape = StreamShape;
 
 namespace {
-struct Shape {
-  /// For `tokens` at a time and `panels` of each matmul.
-  Shape(const Matmuls &matmuls, int64_t tokens, int64_t panels);
-
-  /// The runs of 8 columns that a warp has, for each of its lanes.
-  int64_t getLaneChunks() const {
-    return llvm::divideCeilSigned(turns * columns / kWidth, kWarp);
-  }
-  int64_t getInputBytes() const {
-    return tokens == 1 ? getLaneChunks() * kWarp * kChunk : 0;
-  }
-  /// A warp's ring later holds its sums.
-  int64_t getRingBytes() const {
-    return std::max(depth * streams * stageBytes,
-                    streams * kRows * tokens * 4 + kChunk);
-  }
-  int64_t getWarpBytes() const { return getRingBytes() + getInputBytes(); }
-  bool fits(const Chip &chip) const {
-    return warps * getWarpBytes() <= chip.sharedBytes;
-  }
-
-  int64_t tokens, panels, streams;
-  /// Of one panel in one stage.
-  int64_t columns, stageBytes;
-  /// Each warp has `turns` stages, of which its ring holds `depth`.
-  int64_t warps, turns, depth;
-};
-
 class StreamedProgram {
 public:
+  /// `number` counts the workgroups that `matmuls` has.
   StreamedProgram(ProgramBuilder &p, Matmuls &matmuls, const Shape &shape,
-                  const PackedInput *packed);
+                  const PackedInput *packed, Expr memory, Expr number);
   void build();
 
 private:
@@ -65,6 +37,10 @@ private:
     return ring + turn % shape.depth * (shape.streams * shape.stageBytes);
   }
   Expr getStage(Expr turn) { return turn * shape.warps + lanes.warp; }
+  WeightFragments::Stage getWeights(Expr turn, int64_t stream) {
+    return {getSlot(turn) + stream * shape.stageBytes, getStage(turn),
+            shape.columns};
+  }
   int64_t countProducts() {
     return llvm::divideCeilSigned(shape.tokens, kProductTokens);
   }
@@ -89,52 +65,11 @@ private:
 };
 } // namespace
 
-static int64_t getBudget(const Matmuls &matmuls) {
-  return std::min(int64_t{matmuls.host.options.streamKiB} * 1024,
-                  matmuls.chip.sharedBytes);
-}
-
-Shape::Shape(const Matmuls &matmuls, int64_t tokens, int64_t panels)
-    : tokens(tokens), panels(panels), streams(panels * matmuls.getWidth()) {
-  const WeightFragments &weights = matmuls.weights;
-  int64_t granule = weights.getGranule(kStep);
-  columns = granule *
-            llvm::divideCeilSigned(kMinStageBytes, weights.getBytes(granule));
-  stageBytes = weights.getBytes(columns);
-  int64_t stages = llvm::divideCeilSigned(matmuls.input.columns, columns);
-
-  for (warps = std::min<int64_t>(matmuls.host.options.streamWarps,
-                                 llvm::bit_floor<uint64_t>(stages));
-       ; warps /= 2) {
-    turns = llvm::divideCeilSigned(stages, warps);
-    depth = std::clamp((getBudget(matmuls) / warps - getInputBytes()) /
-                           (streams * stageBytes),
-                       std::min<int64_t>(2, turns), turns);
-    if (warps == 1 || fits(matmuls.chip))
-      return;
-  }
-}
-
-/// Gives each multiprocessor one workgroup, or several if there are many
-/// panels.
-static Shape chooseShape(Matmuls &matmuls, int64_t tokens) {
-  Shape shape(matmuls, tokens, 1);
-  while (matmuls.countShares(shape.panels) > matmuls.chip.multiprocessors) {
-    Shape wider(matmuls, tokens, shape.panels + 1);
-    if (wider.streams > kMaxStreams || wider.warps < shape.warps ||
-        wider.warps * wider.getWarpBytes() > getBudget(matmuls))
-      break;
-    shape = wider;
-  }
-  return shape;
-}
-
 StreamedProgram::StreamedProgram(ProgramBuilder &p, Matmuls &matmuls,
-                                 const Shape &shape, const PackedInput *packed)
+                                 const Shape &shape, const PackedInput *packed,
+                                 Expr memory, Expr number)
     : p(p), matmuls(matmuls), shape(shape), packed(packed), lanes(p),
-      memory(allocateBytes(p, shape.warps * shape.getWarpBytes())),
-      ring(memory + lanes.warp * shape.getWarpBytes()) {
-  Expr number = p.getGroup();
+      memory(memory), ring(memory + lanes.warp * shape.getWarpBytes()) {
   firstToken = lastToken = p.getRows().first;
   if (packed) {
     Expr count = p.getRows().count, blocks = ceilDiv(count, shape.tokens);
@@ -146,15 +81,13 @@ StreamedProgram::StreamedProgram(ProgramBuilder &p, Matmuls &matmuls,
 }
 
 void StreamedProgram::fill(Expr turn) {
-  int64_t panelBytes = matmuls.weights.layout.getPanelBytes();
-  Expr offset = getStage(turn) * shape.stageBytes, existing;
-  if (shape.turns * shape.warps * shape.stageBytes != panelBytes)
-    existing = panelBytes - offset;
+  const WeightFragments &weights = matmuls.weights;
+  bool isWhole = shape.countStages() <= weights.countWholeStages(shape.columns);
   for (int64_t i = 0; i < shape.streams; ++i) {
     Expr panel = matmuls.getPanel(share, i / shape.panels, i % shape.panels);
-    copyChunks(p, lanes,
-               {getSlot(turn) + i * shape.stageBytes, advance(panel, offset),
-                shape.stageBytes, existing});
+    for (const Ring::Run &run :
+         weights.getRuns(getWeights(turn, i), panel, isWhole))
+      copyChunks(p, lanes, run);
   }
 }
 
@@ -194,11 +127,9 @@ Exprs StreamedProgram::loadInputs(Expr turn) {
 /// `sums` has 4 for each stream and each 8 tokens.
 Exprs StreamedProgram::multiply(Expr turn, Exprs sums, ArrayRef<Expr> inputs) {
   int64_t products = countProducts();
-  Expr slot = getSlot(turn);
   for (int64_t step = 0; step < shape.columns / kStep; ++step) {
     for (int64_t stream = 0; stream < shape.streams; ++stream) {
-      Exprs left =
-          matmuls.weights.load(lanes, slot + stream * shape.stageBytes, step);
+      Exprs left = matmuls.weights.load(lanes, getWeights(turn, stream), step);
       for (int64_t i = 0; i < 2 * products; ++i) {
         auto [half, product] = std::div(i, products);
         Expr right = inputs[step * products + product];
@@ -327,50 +258,73 @@ void StreamedProgram::finish(ArrayRef<Expr> sums) {
   });
 }
 
-static void launch(Matmuls &matmuls, int64_t tokens, PackedInput *packed) {
-  Shape shape = chooseShape(matmuls, tokens);
-  Launch launch(matmuls.host, "matmul_streamed" + std::to_string(tokens),
-                shape.warps * kWarp);
-  matmuls.addTo(launch);
+/// Each sibling has a run of the workgroups.
+static void launch(Siblings siblings, int64_t tokens, PackedInput *packed) {
+  SmallVector<Shape> shapes = chooseShapes(siblings, tokens);
+  Matmuls &lead = siblings.front();
+  Launch launch(lead.host, "matmul_streamed" + std::to_string(tokens),
+                shapes[0].warps * kWarp);
+  for (Matmuls &matmuls : siblings)
+    matmuls.addTo(launch);
   if (packed)
     packed->addTo(launch);
   else
-    matmuls.input.addTo(launch);
-  int64_t shares = matmuls.countShares(shape.panels);
+    lead.input.addTo(launch);
+
+  auto countGroups = [&](Expr count, Siblings some) {
+    return ceilDiv(count, tokens) * countShares(some, shapes[0].panels);
+  };
+  auto build = [&](ProgramBuilder &p) {
+    auto sizes = llvm::map_to_vector(shapes, std::mem_fn(&Shape::getBytes));
+    Expr memory = allocateBytes(p, *llvm::max_element(sizes));
+    Expr count = packed ? p.getRows().count : p.index(1);
+    for (size_t i = 0; i < siblings.size(); ++i) {
+      Expr first = countGroups(count, siblings.take_front(i));
+      Expr end = countGroups(count, siblings.take_front(i + 1));
+      Expr group = p.getGroup();
+      auto buildOne = [&] {
+        StreamedProgram(p, siblings[i], shapes[i], packed, memory,
+                        group - first)
+            .build();
+      };
+      if (siblings.size() == 1)
+        buildOne();
+      else
+        p.branch(Window{first, end - first}.contains(group), buildOne);
+    }
+  };
   launch.run(
-      matmuls.getTokens(),
-      [&](Expr count, Expr) { return ceilDiv(count, tokens) * shares; },
-      [&](ProgramBuilder &p) {
-        StreamedProgram(p, matmuls, shape, packed).build();
-      });
+      lead.getTokens(),
+      [&](Expr count, Expr) { return countGroups(count, siblings); }, build);
 }
 
 bool cuda::canStream(const Matmuls &matmuls) {
-  return Shape(matmuls, kMaxTokens, 1).fits(matmuls.chip);
+  return Shape(matmuls, kMaxTokens, 1, matmuls.host.options.streamWarps)
+      .fits(matmuls.chip);
 }
 
-void cuda::launchStreamed(Matmuls &matmuls) {
+void cuda::launchStreamed(Siblings siblings) {
   // More than this would not fit in a lane's registers.
   constexpr int64_t kMaxLaneChunks = 16;
-  KernelBuilder &b = matmuls.host.b;
+  Matmuls &lead = siblings.front();
+  KernelBuilder &b = lead.host.b;
   auto launchPacked = [&] {
-    auto countColumns = [&](int64_t tokens) {
-      Shape shape = chooseShape(matmuls, tokens);
-      return shape.turns * shape.warps * shape.columns;
-    };
-    PackedInput packed(
-        matmuls.host, matmuls.input, matmuls.weights, PackedInput::Rows,
-        std::max(countColumns(kProductTokens), countColumns(kMaxTokens)));
+    int64_t columns = 0;
+    for (int64_t tokens : {kProductTokens, kMaxTokens})
+      for (const Shape &shape : chooseShapes(siblings, tokens))
+        columns = std::max(columns, shape.countStages() * shape.columns);
+    PackedInput packed(lead.host, lead.input, lead.weights, PackedInput::Rows,
+                       columns);
     b.branch(
-        matmuls.getTokens() <= kProductTokens,
-        [&] { launch(matmuls, kProductTokens, &packed); },
-        [&] { launch(matmuls, kMaxTokens, &packed); });
+        lead.getTokens() <= kProductTokens,
+        [&] { launch(siblings, kProductTokens, &packed); },
+        [&] { launch(siblings, kMaxTokens, &packed); });
   };
 
-  Shape single = chooseShape(matmuls, 1);
-  if (!single.fits(matmuls.chip) || single.getLaneChunks() > kMaxLaneChunks)
-    return launchPacked();
+  for (const Shape &single : chooseShapes(siblings, 1))
+    if (!single.fits(lead.chip) || single.getLaneChunks() > kMaxLaneChunks)
+      return launchPacked();
   b.branch(
-      equal(matmuls.getTokens(), 1), [&] { launch(matmuls, 1, nullptr); },
+      equal(lead.getTokens(), 1), [&] { launch(siblings, 1, nullptr); },
       launchPacked);
 }

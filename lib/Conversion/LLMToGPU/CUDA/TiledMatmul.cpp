@@ -49,8 +49,7 @@ public:
 
 private:
   bool hasWholeStages() const {
-    return shape.stages * shape.stageBytes ==
-           matmuls.weights.layout.getPanelBytes();
+    return shape.stages <= matmuls.weights.countWholeStages(shape.columns);
   }
   Ring::Kind getRingKind() const;
   Expr getWeights(Expr slot, int64_t stream) const;
@@ -75,9 +74,14 @@ std::optional<Shape> Shape::choose(const Matmuls &matmuls, int64_t maxSums) {
   const WeightFragments &weights = matmuls.weights;
   Shape shape{};
   shape.warps = maxSums == kMaxSums ? matmuls.host.options.tileWarps : 4;
-  shape.columns = weights.getGranule(kSlab);
+  auto getGranule = [&](int64_t multiple) {
+    return weights.splitsBlocks(multiple) ? multiple
+                                          : weights.getGranule(multiple);
+  };
+  shape.columns = getGranule(kSlab);
   // Longer stages give the copy engine fewer, larger runs.
   if (matmuls.chip.hasWarpgroups && shape.columns == kSlab &&
+      getGranule(2 * kSlab) == 2 * kSlab &&
       weights.layout.scheme.getBits() < 8 &&
       matmuls.input.columns % (2 * kSlab) == 0)
     shape.columns *= 2;
@@ -129,13 +133,11 @@ Expr TiledProgram::getWeights(Expr slot, int64_t stream) const {
 /// A warp copies its own weights, and its part of the input.
 void TiledProgram::fill(Expr stage) {
   SmallVector<Ring::Run> runs;
-  Expr slot = ring.getSlot(stage), offset = stage * shape.stageBytes, existing;
-  if (!hasWholeStages())
-    existing = matmuls.weights.layout.getPanelBytes() - offset;
+  Expr slot = ring.getSlot(stage);
   for (int64_t i = 0; i < shape.streams; ++i) {
     Expr panel = matmuls.getPanel(share, i / shape.panels, i % shape.panels);
-    runs.push_back({getWeights(slot, i), advance(panel, offset),
-                    shape.stageBytes, existing});
+    runs.append(matmuls.weights.getRuns(
+        {getWeights(slot, i), stage, shape.columns}, panel, hasWholeStages()));
   }
 
   int64_t slabBytes = SharedTile::getBytes(shape.tokens, kSlab);
@@ -161,7 +163,8 @@ void TiledProgram::multiply(Expr stage, MutableArrayRef<Exprs> sums) {
   for (int64_t step = 0; step < steps; ++step) {
     Exprs left(8 * shape.streams);
     for (int64_t stream = 0; stream < shape.streams; ++stream) {
-      Exprs own = matmuls.weights.load(lanes, getWeights(slot, stream), step);
+      Exprs own = matmuls.weights.load(
+          lanes, {getWeights(slot, stream), stage, shape.columns}, step);
       for (int64_t i = 0; i < 8; ++i)
         left[4 * (i / 4 * shape.streams + stream) + i % 4] = own[i];
     }
@@ -276,12 +279,8 @@ bool cuda::canTile(const Matmuls &matmuls) {
   return Shape::choose(matmuls, kMaxSums).has_value();
 }
 
-void cuda::launchTiled(Matmuls &matmuls) {
+static void launchTiles(Matmuls &matmuls, PackedInput &packed) {
   Shape large = *Shape::choose(matmuls, kMaxSums);
-  PackedInput packed(matmuls.host, matmuls.input, matmuls.weights,
-                     matmuls.usesFloat8 ? PackedInput::Float8Tiles
-                                        : PackedInput::Tiles,
-                     large.stages * large.columns);
   auto countTiles = [&](const Shape &shape, Expr tokens) {
     return ceilDiv(tokens, shape.tokens) *
            matmuls.countShares(shape.warps * shape.panels);
@@ -308,4 +307,18 @@ void cuda::launchTiled(Matmuls &matmuls) {
       countTiles(large, matmuls.getTokens()) * 2 > matmuls.chip.multiprocessors,
       [&] { launch(large, "matmul_tiled"); },
       [&] { launch(*small, "matmul_tiled_small"); });
+}
+
+void cuda::launchTiled(Siblings siblings) {
+  int64_t columns = 0;
+  for (const Matmuls &matmuls : siblings) {
+    Shape shape = *Shape::choose(matmuls, kMaxSums);
+    columns = std::max(columns, shape.stages * shape.columns);
+  }
+  const Matmuls &lead = siblings.front();
+  PackedInput packed(
+      lead.host, lead.input, lead.weights,
+      lead.usesFloat8 ? PackedInput::Float8Tiles : PackedInput::Tiles, columns);
+  for (Matmuls &matmuls : siblings)
+    launchTiles(matmuls, packed);
 }
