@@ -46,9 +46,10 @@ static void addKernelFormation(OpPassManager &pm, StringRef device) {
 /// On buffers: takes the host's code to the LLVM dialect. Ops that are in no
 /// kernel become loops.
 static void addHostLowering(OpPassManager &pm) {
-  pm.addPass(createConvertLinalgToParallelLoopsPass());
-  pm.addPass(createForallToParallelLoopPass());
-  addCleanup(pm.nest<func::FuncOp>());
+  OpPassManager &loops = pm.nest<func::FuncOp>();
+  loops.addPass(createConvertLinalgToParallelLoopsPass());
+  loops.addPass(createForallToParallelLoopPass());
+  addCleanup(loops);
   pm.addPass(createPlanMemoryPass());
   pm.addPass(createOutlineTasksPass());
 

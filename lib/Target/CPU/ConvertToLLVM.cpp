@@ -17,6 +17,7 @@
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace mlir::llm {
 #define GEN_PASS_DEF_CONVERTTOLLVMPASS
@@ -112,6 +113,38 @@ static FailureOr<SmallVector<EntryPoint>> findEntryPoints(ModuleOp module) {
   return entries;
 }
 
+namespace {
+/// Widens the shorter vector of a shuffle. Upstream moves such a shuffle's
+/// lanes one by one, and LLVM takes long to put them together again.
+struct ConvertUnequalShuffle : ConvertOpToLLVMPattern<vector::ShuffleOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+  LogicalResult
+  matchAndRewrite(vector::ShuffleOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    VectorType left = op.getV1VectorType(), right = op.getV2VectorType();
+    if (left.getRank() != 1 || left == right)
+      return failure();
+    int64_t first = left.getNumElements(), second = right.getNumElements();
+    int64_t width = std::max(first, second);
+    auto widen = [&](Value vector, int64_t lanes) -> Value {
+      if (lanes == width)
+        return vector;
+      auto mask = llvm::to_vector_of<int32_t>(llvm::seq(lanes));
+      mask.resize(width, vector::ShuffleOp::kPoisonIndex);
+      return LLVM::ShuffleVectorOp::create(rewriter, op.getLoc(), vector,
+                                           vector, mask);
+    };
+    auto mask = llvm::map_to_vector(op.getMask(), [&](int64_t lane) {
+      return static_cast<int32_t>(lane < first ? lane : lane - first + width);
+    });
+    Value low = widen(adaptor.getV1(), first);
+    Value high = widen(adaptor.getV2(), second);
+    rewriter.replaceOpWithNewOp<LLVM::ShuffleVectorOp>(op, low, high, mask);
+    return success();
+  }
+};
+} // namespace
+
 static LogicalResult convertOps(ModuleOp module) {
   MLIRContext *context = module.getContext();
   LowerToLLVMOptions options(context);
@@ -130,6 +163,7 @@ static LogicalResult convertOps(ModuleOp module) {
   populateFuncToLLVMConversionPatterns(converter, patterns);
   populateMathToLLVMConversionPatterns(converter, patterns);
   populateVectorToLLVMConversionPatterns(converter, patterns);
+  patterns.add<ConvertUnequalShuffle>(converter, /*benefit=*/2);
   populateDeviceToLLVMPatterns(converter, patterns);
   LLVMConversionTarget target(*context);
   auto isProgram = [](Operation *op) {

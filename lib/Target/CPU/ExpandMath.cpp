@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Threading.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -63,10 +64,15 @@ struct ExpandMathPass : llm::impl::ExpandMathPassBase<ExpandMathPass> {
     FrozenRewritePatternSet stages[] = {std::move(simplifications),
                                         std::move(patterns)};
     // A device's modules are finished, and must not even be folded.
-    for (auto function : getOperation().getOps<FunctionOpInterface>())
-      for (const FrozenRewritePatternSet &stage : stages)
-        if (failed(applyPatternsGreedily(function, stage)))
-          return signalPassFailure();
+    auto expand = [&](FunctionOpInterface function) {
+      return success(llvm::all_of(stages, [&](const auto &stage) {
+        return succeeded(applyPatternsGreedily(function, stage));
+      }));
+    };
+    auto functions =
+        llvm::to_vector(getOperation().getOps<FunctionOpInterface>());
+    if (failed(failableParallelForEach(&getContext(), functions, expand)))
+      return signalPassFailure();
 
     WalkResult result = getOperation().walk([](Operation *op) -> WalkResult {
       if (needsNoLibrary(op))
