@@ -67,16 +67,18 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
       return error;
     return weights.write(folder.addFile(kWeightsFile), options);
   };
-  std::string object = folder.addFile(kObjectFile), code;
-  if (Error error = writeFile(object, [&](raw_ostream &stream) {
-        return emitBundleObject(module, stream, writeWeights).moveInto(code);
-      }))
+  Expected<BundleCode> code =
+      compileBundleCode(module, target->getHost(), writeWeights);
+  if (!code)
+    return code.takeError();
+  std::string object = folder.addFile(kObjectFile);
+  if (Error error = joinObjects(code->objects, object))
     return error;
   if (Error error = linkLibrary(triple, object, folder.addFile(*library)))
     return error;
   if (Error error =
           writeFile(folder.addFile(kHeaderFile), [&](raw_ostream &stream) {
-            printCodeHeader(code, stream);
+            printCodeHeader(code->symbol, stream);
             return Error::success();
           }))
     return error;
@@ -86,7 +88,7 @@ Error llm::emitBundle(ModuleOp module, StringRef path,
       return error;
 
   std::string manifestPath = folder.addFile(kManifestFile);
-  (*manifest)["code"] = code;
+  (*manifest)["code"] = code->symbol;
   (*manifest)["library"] = *library;
   (*manifest)["files"] = llvm::json::Array(folder.getFiles());
   if (Error error = writeFile(manifestPath, [&](raw_ostream &stream) {

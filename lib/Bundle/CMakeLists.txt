@@ -10,6 +10,7 @@ llm_dialect_library(LLMBundle
   MemoryFunctions.cpp
   Programs.cpp
   Quantizer.cpp
+  SplitCode.cpp
   StagedFolder.cpp
   WeightProducer.cpp
   WeightSource.cpp

@@ -3,6 +3,7 @@
 #include "CodeTable.h"
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/BLAKE3.h"
@@ -11,9 +12,10 @@
 using namespace llvm;
 
 static std::string hashCode(const Module &module) {
-  std::string text;
-  raw_string_ostream(text) << module;
-  return toHex(BLAKE3::hash<8>(arrayRefFromStringRef(text)),
+  std::string bitcode;
+  raw_string_ostream stream(bitcode);
+  WriteBitcodeToFile(module, stream);
+  return toHex(BLAKE3::hash<8>(arrayRefFromStringRef(bitcode)),
                /*LowerCase=*/true);
 }
 

@@ -6,10 +6,12 @@
 #include "LLMDialect/Bundle/Bundle.h"
 #include "LLMDialect/Target/Backend.h"
 #include "LLMDialect/Target/Machine.h"
+#include "Link.h"
 #include "Programs.h"
+#include "SplitCode.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/IR/Module.h"
-#include "llvm/Support/thread.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace mlir;
@@ -49,30 +51,10 @@ static void setFunctionAttributes(llvm::Module &module,
   }
 }
 
-/// Runs `work` on a new thread while this one runs `meanwhile`.
-static Error runBeside(function_ref<Error()> work,
-                       function_ref<Error()> meanwhile) {
-  // LLVM expects the stack of a main thread.
-  constexpr std::optional<unsigned> kStackBytes = 8 << 20;
-  Error theirs = Error::success();
-  llvm::thread worker(kStackBytes, [&] {
-    llvm::ErrorAsOutParameter unchecked(theirs);
-    theirs = work();
-  });
-  Error ours = meanwhile();
-  worker.join();
-  if (!ours)
-    return theirs;
-  consumeError(std::move(theirs));
-  return ours;
-}
-
-/// Translates and optimizes `module`, and hands the result to `consume`. With
-/// `meanwhile`, all but the translation happens on another thread.
+/// Translates `module`, and hands the result to `consume`.
 static Error
-compile(ModuleOp module,
-        function_ref<Error(llvm::Module &, llvm::TargetMachine &)> consume,
-        function_ref<Error()> meanwhile = {}) {
+translate(ModuleOp module,
+          function_ref<Error(llvm::Module &, llvm::TargetMachine &)> consume) {
   Expected<TargetAttr> target = getLoweredTarget(module);
   if (!target)
     return target.takeError();
@@ -85,42 +67,78 @@ compile(ModuleOp module,
       op.erase();
   prepareBackends(*module.getContext());
   return withLLVMModule(module, *machine, [&](llvm::Module &code) {
-    auto finish = [&] {
-      code.setPICLevel(llvm::PICLevel::BigPIC);
-      setFunctionAttributes(code, *machine);
-      optimize(code, *machine);
-      // The optimizer would have removed them, as nothing calls them yet.
-      defineMemoryFunctions(code);
-      return consume(code, *machine);
-    };
-    return meanwhile ? runBeside(finish, meanwhile) : finish();
+    code.setPICLevel(llvm::PICLevel::BigPIC);
+    setFunctionAttributes(code, *machine);
+    return consume(code, *machine);
   });
+}
+
+static void finish(llvm::Module &code, llvm::TargetMachine &machine) {
+  optimize(code, machine);
+  // The optimizer would have removed them, as nothing calls them yet.
+  defineMemoryFunctions(code);
 }
 
 Error llm::emitLLVM(ModuleOp module, raw_ostream &stream) {
-  return compile(module, [&](llvm::Module &code, llvm::TargetMachine &) {
-    stream << code;
-    return Error::success();
-  });
+  return translate(module,
+                   [&](llvm::Module &code, llvm::TargetMachine &machine) {
+                     finish(code, machine);
+                     stream << code;
+                     return Error::success();
+                   });
 }
 
 Error llm::emitObject(ModuleOp module, raw_ostream &stream) {
-  return compile(module, [&](llvm::Module &code, llvm::TargetMachine &machine) {
-    return writeCode(code, machine, stream);
+  return translate(module,
+                   [&](llvm::Module &code, llvm::TargetMachine &machine) {
+                     finish(code, machine);
+                     return writeCode(code, machine, stream);
+                   });
+}
+
+static Error compilePart(const SplitCode &split, unsigned part,
+                         MachineAttr host, std::string &object) {
+  std::unique_ptr<llvm::TargetMachine> machine;
+  if (Error error = createTargetMachine(host).moveInto(machine))
+    return error;
+  return withLLVMContext([&](llvm::LLVMContext &context) {
+    Expected<std::unique_ptr<llvm::Module>> code = split.load(part, context);
+    if (!code)
+      return code.takeError();
+    finish(**code, *machine);
+    llvm::raw_string_ostream stream(object);
+    return writeCode(**code, *machine, stream);
   });
 }
 
-Expected<std::string> llm::emitBundleObject(ModuleOp module,
-                                            raw_ostream &stream,
+Expected<BundleCode> llm::compileBundleCode(ModuleOp module, MachineAttr host,
                                             function_ref<Error()> meanwhile) {
-  std::string symbol;
-  if (Error error = compile(
-          module,
-          [&](llvm::Module &code, llvm::TargetMachine &machine) {
-            symbol = exportCodeTable(code);
-            return writeCode(code, machine, stream);
-          },
-          meanwhile))
+  constexpr unsigned kMaxParts = 8;
+  BundleCode result;
+  std::unique_ptr<SplitCode> split;
+  if (Error error = translate(module, [&](llvm::Module &code,
+                                          llvm::TargetMachine &machine) {
+        result.symbol = exportCodeTable(code);
+        split = std::make_unique<SplitCode>(
+            code, canJoinObjects(machine.getTargetTriple()) ? kMaxParts : 1);
+        return Error::success();
+      }))
     return error;
-  return symbol;
+
+  result.objects.resize(split->getNumParts());
+  std::vector<std::string> failures(result.objects.size());
+  llvm::DefaultThreadPool pool;
+  for (unsigned part = 0; part < split->getNumParts(); ++part)
+    pool.async([&, part] {
+      failures[part] =
+          toString(compilePart(*split, part, host, result.objects[part]));
+    });
+  Error error = meanwhile();
+  pool.wait();
+  if (error)
+    return error;
+  for (const std::string &failure : failures)
+    if (!failure.empty())
+      return createStringError(failure);
+  return result;
 }

@@ -20,12 +20,18 @@ llvm::Expected<TargetAttr> getLoweredTarget(ModuleOp module);
 /// back ends call even from freestanding code.
 void defineMemoryFunctions(llvm::Module &module);
 
-/// As `emitObject`, but the entry points are reached through a table, whose
-/// symbol is returned. This thread runs `meanwhile`, which may use the MLIR
-/// context, while another generates the code.
-llvm::Expected<std::string>
-emitBundleObject(ModuleOp module, raw_ostream &stream,
-                 function_ref<llvm::Error()> meanwhile);
+struct BundleCode {
+  /// Of the table through which the entry points are reached.
+  std::string symbol;
+  /// The contents of object files, for `joinObjects`.
+  std::vector<std::string> objects;
+};
+
+/// Generates the code for `host` on all cores, while this thread runs
+/// `meanwhile`, which may use the MLIR context.
+llvm::Expected<BundleCode>
+compileBundleCode(ModuleOp module, MachineAttr host,
+                  function_ref<llvm::Error()> meanwhile);
 
 } // namespace mlir::llm
 

@@ -4,9 +4,13 @@
 
 #include "LLMDialect/Support/Files.h"
 #include "lld/Common/Driver.h"
+#include "llvm/ObjCopy/ConfigManager.h"
+#include "llvm/ObjCopy/ObjCopy.h"
+#include "llvm/Object/Binary.h"
 #include "llvm/Support/FileUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <deque>
 #include <mutex>
 
 LLD_HAS_DRIVER(elf)
@@ -46,6 +50,50 @@ static Error runLLD(ArrayRef<std::string> arguments) {
     return Error::success();
   return llvm::createStringError("cannot link the generated code by itself:\n" +
                                  StringRef(log).rtrim());
+}
+
+bool llm::canJoinObjects(const Triple &triple) {
+  // LLD has no `-r` for Mach-O.
+  return triple.isOSBinFormatELF();
+}
+
+static Error writeBytes(StringRef path, StringRef bytes) {
+  return writeFile(path, [&](raw_ostream &stream) {
+    stream << bytes;
+    return Error::success();
+  });
+}
+
+/// Lets any number of such objects into one program.
+static Error localizeHiddenSymbols(const std::string &path) {
+  auto binary = llvm::object::createBinary(path);
+  if (!binary)
+    return makeFileError(path, toString(binary.takeError()));
+  llvm::objcopy::ConfigManager config;
+  config.ELF.LocalizeHidden = true;
+  return writeFile(path, [&](raw_ostream &stream) {
+    return llvm::objcopy::executeObjcopyOnBinary(config, *binary->getBinary(),
+                                                 stream);
+  });
+}
+
+Error llm::joinObjects(ArrayRef<std::string> contents,
+                       const std::string &path) {
+  if (contents.size() == 1)
+    return writeBytes(path, contents.front());
+  std::vector<std::string> arguments = {
+      "ld.lld", "-r", "--threads=1", "--no-mmap-output-file", "-o", path};
+  std::deque<llvm::FileRemover> removers;
+  for (auto [index, content] : llvm::enumerate(contents)) {
+    const std::string &part =
+        arguments.emplace_back(path + std::to_string(index));
+    removers.emplace_back(part);
+    if (Error error = writeBytes(part, content))
+      return error;
+  }
+  if (Error error = runLLD(arguments))
+    return error;
+  return localizeHiddenSymbols(path);
 }
 
 static Error linkELF(const Triple &triple, const std::string &object,

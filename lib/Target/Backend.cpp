@@ -14,6 +14,7 @@
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/IPO/CalledValuePropagation.h"
 #include "llvm/Transforms/Scalar/ConstraintElimination.h"
+#include "llvm/Transforms/Scalar/LoopLoadElimination.h"
 #include "llvm/Transforms/Vectorize/VectorCombine.h"
 
 #include <mutex>
@@ -48,6 +49,17 @@ static void collectError(const llvm::DiagnosticInfo *info, void *message) {
   info->print(printer);
 }
 
+Error llm::withLLVMContext(function_ref<Error(llvm::LLVMContext &)> use) {
+  std::string message;
+  llvm::LLVMContext context;
+  context.setDiagnosticHandlerCallBack(collectError, &message);
+  if (Error error = use(context))
+    return error;
+  return message.empty()
+             ? Error::success()
+             : createStringError("code generation failed: " + message);
+}
+
 Error llm::withLLVMModule(ModuleOp module, llvm::TargetMachine &machine,
                           function_ref<Error(llvm::Module &)> consume) {
   Builder builder(module.getContext());
@@ -57,18 +69,13 @@ Error llm::withLLVMModule(ModuleOp module, llvm::TargetMachine &machine,
                   builder.getStringAttr(
                       machine.createDataLayout().getStringRepresentation()));
 
-  std::string message;
-  llvm::LLVMContext context;
-  context.setDiagnosticHandlerCallBack(collectError, &message);
-  std::unique_ptr<llvm::Module> code =
-      translateModuleToLLVMIR(module, context, "model");
-  if (!code)
-    return createStringError("the input cannot be translated to LLVM IR");
-  if (Error error = consume(*code))
-    return error;
-  return message.empty()
-             ? Error::success()
-             : createStringError("code generation failed: " + message);
+  return withLLVMContext([&](llvm::LLVMContext &context) {
+    std::unique_ptr<llvm::Module> code =
+        translateModuleToLLVMIR(module, context, "model");
+    return code
+               ? consume(*code)
+               : createStringError("the input cannot be translated to LLVM IR");
+  });
 }
 
 void llm::optimize(llvm::Module &module, llvm::TargetMachine &machine) {
@@ -87,10 +94,10 @@ void llm::optimize(llvm::Module &module, llvm::TargetMachine &machine) {
         // This would split a GPU's wide load whose lanes are used one by one.
         if (isGPU)
           return name != llvm::VectorCombinePass::name();
-        // These are slow, and find nothing in code without indirect calls or
-        // checks in its loops.
+        // These are slow, and find nothing in the schedules' code.
         return name != llvm::CalledValuePropagationPass::name() &&
-               name != llvm::ConstraintEliminationPass::name();
+               name != llvm::ConstraintEliminationPass::name() &&
+               name != llvm::LoopLoadEliminationPass::name();
       });
 
   llvm::LoopAnalysisManager loops;

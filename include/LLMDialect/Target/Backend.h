@@ -7,6 +7,7 @@
 #include "llvm/Support/Error.h"
 
 namespace llvm {
+class LLVMContext;
 class Module;
 class TargetMachine;
 } // namespace llvm
@@ -19,8 +20,11 @@ void initializeBackends();
 /// Must come before the functions below, which may then run on any thread.
 void prepareBackends(MLIRContext &context);
 
+/// Runs `use` with a new context. Fails too if LLVM reports an error in it.
+llvm::Error withLLVMContext(function_ref<llvm::Error(llvm::LLVMContext &)> use);
+
 /// Records the triple and data layout of `machine` in `module`, translates it,
-/// and hands the result to `consume`. Fails too if LLVM reports an error then.
+/// and hands the result to `consume`, in such a context.
 llvm::Error withLLVMModule(ModuleOp module, llvm::TargetMachine &machine,
                            function_ref<llvm::Error(llvm::Module &)> consume);
 
