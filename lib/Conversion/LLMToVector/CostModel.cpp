@@ -87,7 +87,7 @@ int64_t CostModel::chooseRegisterTokens() const {
   int64_t most = std::clamp<int64_t>((getRegisterCount(cpu) - spare) / perToken, 1, 16);
   // Taller tiles make more code and emptier last tiles, so they must earn it.
   int64_t tokens = 1;
-  while (countStepCycles(tokens) > 1.03 * countStepCycles(most))
+  while (countStepCycles(tokens) > 1.02 * countStepCycles(most))
     ++tokens;
   return tokens;
 }
