@@ -42,11 +42,18 @@ public:
                     int64_t tileTokens, Expr firstGroup, Expr groups,
                     ArrayRef<Pointer> sums) const override;
   void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
-                   Pointer sums) const override;
+                   Pointer sums) const override {
+    multiplyRows(b, panel, tile, 1, sums);
+  }
+  void multiplyRows(KernelBuilder &b, Pointer panel, Pointer tile,
+                    int64_t tileTokens, ArrayRef<Pointer> sums) const override;
+  int64_t getStreamedTokens() const override { return 3; }
 
 private:
   /// A word of the list, for the rows of register `i`.
   using GetWord = function_ref<Expr(Expr word, int64_t i)>;
+  /// The same for quad `quad` of the step that starts with quad `first`.
+  using GetQuad = function_ref<Expr(Expr first, int64_t quad, int64_t i)>;
   /// Replaces a token's f32 sums in register `i` with a function of them.
   using UpdateSums =
       function_ref<void(int64_t token, int64_t i, function_ref<Expr(Expr)>)>;
@@ -54,15 +61,26 @@ private:
   bool hasFactors() const { return layout.scheme.getNumFactors() != 0; }
   bool hasStarts() const { return record.scale != record.starts; }
 
+  /// The quads in a step of the loop over a group: whole runs and whole words.
+  int64_t getStepQuads() const {
+    int64_t step = std::lcm(runQuads, 8);
+    return layout.getQuads() % step == 0 ? step : layout.getQuads();
+  }
+  Expr loadWord(Pointer unpacked, Expr word, int64_t i) const {
+    return (unpacked + word * PanelLayout::getWordOffset(1) + i * lanes * 4)
+        .loadAs(word.getBuilder().getI32Type(), lanes);
+  }
+
   int64_t countRunQuads() const;
   Expr unpackFactor(BlockRows &rows, int64_t index, bool isPair) const;
   Expr unpackWord(BlockRows &rows, int64_t word) const;
   Expr broadcast(KernelBuilder &b, Pointer records, int64_t token,
                  Expr::Operand word) const;
-  void addRun(KernelBuilder &b, Pointer records, Expr firstQuad,
-              GetWord getWord, MutableArrayRef<Expr> totals) const;
+  void addRun(KernelBuilder &b, Pointer records, Expr step, int64_t start,
+              GetQuad getQuad, GetWord getWord,
+              MutableArrayRef<Expr> totals) const;
   Exprs multiplyCodes(KernelBuilder &b, Pointer records, int64_t tokens,
-                      GetWord getWord, bool isRolled) const;
+                      GetQuad getQuad, GetWord getWord) const;
   void addGroup(KernelBuilder &b, Pointer records, ArrayRef<Expr> totals,
                 GetWord getWord, UpdateSums update) const;
 
@@ -243,14 +261,14 @@ Expr ByteDotProduct::broadcast(KernelBuilder &b, Pointer records, int64_t token,
 
 /// Adds a run's i32 dot products, factor included, to the `totals` of each
 /// token and register. Null totals are zero.
-void ByteDotProduct::addRun(KernelBuilder &b, Pointer records, Expr firstQuad,
-                            GetWord getWord,
+void ByteDotProduct::addRun(KernelBuilder &b, Pointer records, Expr step,
+                            int64_t start, GetQuad getQuad, GetWord getWord,
                             MutableArrayRef<Expr> totals) const {
+  Expr firstQuad = step + start;
   ByteDot dot(b);
   int64_t tokens = std::ssize(totals) / registers;
-  auto getWords = [&](Expr word) -> Exprs {
-    return llvm::map_to_vector(llvm::seq(registers),
-                               [&](int64_t i) { return getWord(word, i); });
+  auto forRegisters = [&](function_ref<Expr(int64_t)> get) -> Exprs {
+    return llvm::map_to_vector(llvm::seq(registers), get);
   };
   Exprs sums(totals.size(), hasQuads ? zeroWords(b, lanes) : Expr());
   for (int64_t token = 0; hasStarts() && token < tokens; ++token)
@@ -259,7 +277,8 @@ void ByteDotProduct::addRun(KernelBuilder &b, Pointer records, Expr firstQuad,
         broadcast(b, records, token, firstQuad / runQuads + record.starts)
             .bitcast(b.getIntegerType(hasQuads ? 32 : 16)));
   for (int64_t quad = 0; quad < runQuads; ++quad) {
-    Exprs codes = getWords(firstQuad + quad);
+    Exprs codes =
+        forRegisters([&](int64_t i) { return getQuad(step, start + quad, i); });
     for (int64_t token = 0; token < tokens; ++token) {
       Expr inputs = broadcast(b, records, token, firstQuad + quad);
       for (auto [i, code] : llvm::enumerate(codes)) {
@@ -277,9 +296,10 @@ void ByteDotProduct::addRun(KernelBuilder &b, Pointer records, Expr firstQuad,
   }
   if (isCentered())
     return;
-  Exprs factors = hasFactors()
-                      ? getWords(firstQuad / (getSpan() / 4) + list.factors)
-                      : Exprs(registers);
+  Exprs factors = forRegisters([&](int64_t i) {
+    return hasFactors() ? getWord(firstQuad / (getSpan() / 4) + list.factors, i)
+                        : Expr();
+  });
   for (auto [i, sum, total] : llvm::enumerate(sums, totals)) {
     Expr factor = factors[i % registers], wide = sum;
     if (!hasQuads)
@@ -290,24 +310,20 @@ void ByteDotProduct::addRun(KernelBuilder &b, Pointer records, Expr firstQuad,
   }
 }
 
-/// For each token and register, the group's i32 dot product. Unless it
-/// `isRolled`, every word that it asks for is a constant.
+/// For each token and register, the group's i32 dot product.
 Exprs ByteDotProduct::multiplyCodes(KernelBuilder &b, Pointer records,
-                                    int64_t tokens, GetWord getWord,
-                                    bool isRolled) const {
-  auto addRuns = [&](Expr first, int64_t quads, Exprs totals) {
-    for (int64_t quad = 0; quad < quads; quad += runQuads)
-      addRun(b, records, first + quad, getWord, totals);
+                                    int64_t tokens, GetQuad getQuad,
+                                    GetWord getWord) const {
+  int64_t quads = getStepQuads(), steps = layout.getQuads() / quads;
+  auto addStep = [&](Expr step, Exprs totals) {
+    for (int64_t start = 0; start < quads; start += runQuads)
+      addRun(b, records, step * quads, start, getQuad, getWord, totals);
     return totals;
   };
-  int64_t quads = layout.getQuads(), step = std::lcm(runQuads, 8);
-  if (!isRolled || quads == step || quads % step != 0)
-    return addRuns(b.index(0), quads, Exprs(tokens * registers));
-  return b.loop(0, quads / step, 1,
-                Exprs(tokens * registers, zeroWords(b, lanes)),
-                [&](Expr i, Exprs totals) {
-                  return addRuns(i * step, step, std::move(totals));
-                });
+  if (steps == 1)
+    return addStep(b.index(0), Exprs(tokens * registers));
+  return b.loop(0, steps, 1, Exprs(tokens * registers, zeroWords(b, lanes)),
+                addStep);
 }
 
 /// Scales a group's `totals` into the f32 sums.
@@ -357,43 +373,70 @@ void ByteDotProduct::multiplyTile(KernelBuilder &b, Pointer unpacked,
     Pointer records =
         tile + (firstGroup + group) * (tileTokens * getActivationBytes());
     auto getWord = [&](Expr word, int64_t i) {
-      return (block + word * PanelLayout::getWordOffset(1) + i * lanes * 4)
-          .loadAs(b.getI32Type(), lanes);
+      return loadWord(block, word, i);
+    };
+    auto getQuad = [&](Expr first, int64_t quad, int64_t i) {
+      return getWord(first + quad, i);
     };
     // The f32 sums stay in memory, which leaves the registers to the integers.
-    addGroup(
-        b, records,
-        multiplyCodes(b, records, std::ssize(sums), getWord, /*isRolled=*/true),
-        getWord, [&](int64_t token, int64_t i, function_ref<Expr(Expr)> add) {
-          Pointer sum = sums[token] + i * lanes;
-          sum.store(add(sum.load(lanes)));
-        });
+    addGroup(b, records,
+             multiplyCodes(b, records, std::ssize(sums), getQuad, getWord),
+             getWord,
+             [&](int64_t token, int64_t i, function_ref<Expr(Expr)> add) {
+               Pointer sum = sums[token] + i * lanes;
+               sum.store(add(sum.load(lanes)));
+             });
   });
 }
 
-void ByteDotProduct::multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
-                                 Pointer sums) const {
+void ByteDotProduct::multiplyRows(KernelBuilder &b, Pointer panel, Pointer tile,
+                                  int64_t tileTokens,
+                                  ArrayRef<Pointer> sums) const {
+  int64_t steps = layout.getQuads() / getStepQuads();
+  // A loop over the steps finds their factors unpacked here.
+  int64_t first = list.factors, end = steps > 1 ? list.offsetFactors : first;
+  Pointer factors = b.allocateLocal(
+      b.getI8Type(), PanelLayout::getWordOffset(end - first + 1));
   auto addBlock = [&](Expr group, Exprs totals) {
     Pointer block = panel + group * layout.getBlockBytes();
-    Pointer records = tile + group * getActivationBytes();
+    Pointer records = tile + group * (tileTokens * getActivationBytes());
     std::vector<BlockRows> rows = splitRows(b, block, lanes);
-    auto getWord = [&](Expr index, int64_t i) {
-      int64_t word = getConstantIntValue(Value(index)).value_or(0);
-      if (i == 0 && word < layout.getQuads())
-        prefetchForQuad(block, word);
-      return unpackWord(rows[i], word);
+    for (int64_t word = first; word < end; ++word)
+      for (int64_t i = 0; i < registers; ++i)
+        (factors + PanelLayout::getWordOffset(word - first) + i * lanes * 4)
+            .storeBytes(unpackWord(rows[i], word));
+    auto getWord = [&](Expr word, int64_t i) {
+      if (std::optional<int64_t> constant = getConstantIntValue(Value(word)))
+        return unpackWord(rows[i], *constant);
+      return loadWord(factors, word - first, i);
+    };
+    // The steps ask for the codes ahead, and this for the fields behind them.
+    int64_t stepBytes = layout.getScaleOffset() / steps;
+    int64_t runBytes = PanelLayout::getWordOffset(layout.scheme.getBits());
+    prefetchAhead(block + layout.getScaleOffset(),
+                  layout.getBlockBytes() - layout.getScaleOffset());
+    prefetchFactors(block);
+    auto getQuad = [&](Expr step, int64_t quad, int64_t i) {
+      Pointer codes = block + step / getStepQuads() * stepBytes;
+      if (i == 0 && quad % 8 == 0)
+        prefetchAhead(codes + quad / 8 * runBytes,
+                      std::min(runBytes, stepBytes - quad / 8 * runBytes));
+      return splitRows(b, codes, lanes)[i].loadQuad(quad);
     };
     addGroup(b, records,
-             multiplyCodes(b, records, 1, getWord, /*isRolled=*/false), getWord,
-             [&](int64_t, int64_t i, function_ref<Expr(Expr)> add) {
-               totals[i] = add(totals[i]);
+             multiplyCodes(b, records, std::ssize(sums), getQuad, getWord),
+             getWord,
+             [&](int64_t token, int64_t i, function_ref<Expr(Expr)> add) {
+               Expr &total = totals[token * registers + i];
+               total = add(total);
              });
     return totals;
   };
-  Exprs totals = b.loop(0, layout.type.getGroupsPerRow(), 1,
-                        Exprs(registers, b.splat(0, lanes)), addBlock);
+  Exprs totals =
+      b.loop(0, layout.type.getGroupsPerRow(), 1,
+             Exprs(sums.size() * registers, b.splat(0, lanes)), addBlock);
   for (auto [i, total] : llvm::enumerate(totals))
-    (sums + i * lanes).store(total);
+    (sums[i / registers] + i % registers * lanes).store(total);
 }
 
 std::unique_ptr<PanelProduct> llm::createInt8Product(QuantizedType type,

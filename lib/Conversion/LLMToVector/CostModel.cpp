@@ -21,19 +21,19 @@ struct Caches {
   int64_t l1, l2;
 };
 
-/// By the start of LLVM's name for the CPU, from the vendors' manuals. The first
-/// match counts.
+/// By the start of LLVM's name for the CPU, from the vendors' manuals. The
+/// first match counts.
 constexpr Caches kCaches[] = {
-    {"znver5", 48, 1024},        {"znver4", 32, 1024},
-    {"znver", 32, 512},          {"skylake-avx512", 32, 1024},
-    {"cascadelake", 32, 1024},   {"cooperlake", 32, 1024},
+    {"znver5", 48, 1024},         {"znver4", 32, 1024},
+    {"znver", 32, 512},           {"skylake-avx512", 32, 1024},
+    {"cascadelake", 32, 1024},    {"cooperlake", 32, 1024},
     {"icelake-server", 48, 1280}, {"icelake", 48, 512},
-    {"rocketlake", 48, 512},     {"tigerlake", 48, 1280},
+    {"rocketlake", 48, 512},      {"tigerlake", 48, 1280},
     {"sapphirerapids", 48, 2048}, {"emeraldrapids", 48, 2048},
-    {"graniterapids", 48, 2048}, {"alderlake", 32, 512},
-    {"raptorlake", 32, 1024},    {"meteorlake", 32, 512},
-    {"apple-", 64, 1024},        {"neoverse-", 64, 1024},
-    {"cortex-x", 64, 512},       {"", 32, 256}};
+    {"graniterapids", 48, 2048},  {"alderlake", 32, 512},
+    {"raptorlake", 32, 1024},     {"meteorlake", 32, 512},
+    {"apple-", 64, 1024},         {"neoverse-", 64, 1024},
+    {"cortex-x", 64, 512},        {"", 32, 256}};
 
 /// The inner loop of a matmul on one CPU.
 class CostModel {
@@ -59,9 +59,10 @@ private:
 CostModel::CostModel(QuantizedMatmulOp op, MachineAttr cpu)
     : type(op.getWeight().getType()), cpu(cpu),
       isInt8(op.getActivations() == Activations::Int8),
-      caches(*llvm::find_if(kCaches, [&](const Caches &row) {
-        return cpu.getCpu().starts_with(row.prefix);
-      })),
+      caches(*llvm::find_if(kCaches,
+                            [&](const Caches &row) {
+                              return cpu.getCpu().starts_with(row.prefix);
+                            })),
       width(PanelLayout::kRows /
             (isInt8 ? ByteDot::getLanes(cpu) : getRegisterLanes(cpu))) {}
 
@@ -70,11 +71,13 @@ double CostModel::countStepCycles(int64_t tokens) const {
   // Without VNNI a byte product is a multiply and an add, whose sums do not
   // wait for the multiplies.
   bool isSplit = isInt8 && !ByteDot::hasQuads(cpu);
-  double products = static_cast<double>(tokens * width) * (isSplit ? 0.67 : 0.5);
+  double products =
+      static_cast<double>(tokens * width) * (isSplit ? 0.67 : 0.5);
   double loads = static_cast<double>(tokens + width) * 0.5;
   double latency = isSplit ? 1 : 4;
   // Each step also pays a little for the loop around it.
-  return (std::max({products, loads, latency}) + 0.25) / static_cast<double>(tokens);
+  return (std::max({products, loads, latency}) + 0.25) /
+         static_cast<double>(tokens);
 }
 
 int64_t CostModel::chooseRegisterTokens() const {
@@ -84,7 +87,8 @@ int64_t CostModel::chooseRegisterTokens() const {
   // Byte products have narrow and wide sums. Arm takes no operand from memory,
   // and loads several ahead.
   int64_t spare = width + (isArm ? 8 : 2), perToken = width * (isInt8 ? 2 : 1);
-  int64_t most = std::clamp<int64_t>((getRegisterCount(cpu) - spare) / perToken, 1, 16);
+  int64_t most =
+      std::clamp<int64_t>((getRegisterCount(cpu) - spare) / perToken, 1, 16);
   // Taller tiles make more code and emptier last tiles, so they must earn it.
   int64_t tokens = 1;
   while (countStepCycles(tokens) > 1.02 * countStepCycles(most))
@@ -99,19 +103,21 @@ double CostModel::estimate(const MatmulTiles &tiles) const {
   double elementBytes = isInt8 ? 1.2 : 4;
   // How far `bytes` are on their way out of a cache that others use too.
   auto spill = [](double bytes, int64_t kib) {
-    return std::clamp(bytes / (static_cast<double>(kib) * 1024) - 0.7, 0.0, 1.0);
+    return std::clamp(bytes / (static_cast<double>(kib) * 1024) - 0.72, 0.0,
+                      1.0);
   };
   double unpacking = 3 / tokens;
   double fetchingInputs = 2 / outputs;
-  double storingSums = (isInt8 ? 8 : 16) / depth;
-  // Threads wait for the last task, which counts for more if tasks are few.
-  double imbalance = tokens * outputs / (512.0 * static_cast<double>(type.getRows())) * 2;
-  double missingL1 = 0.3 * spill(
-      depth * elementBytes * static_cast<double>(PanelLayout::kRows + tiles.registerTokens),
-      caches.l1);
+  double storingSums = (isInt8 ? 40 : 16) / depth;
+  double missingL1 =
+      0.05 *
+      spill(depth * elementBytes *
+                static_cast<double>(PanelLayout::kRows + tiles.registerTokens),
+            caches.l1);
+  // A task often has the sums of two matmuls.
   double missingL2 =
-      0.15 * spill(tokens * (depth * elementBytes + outputs * 4), caches.l2);
-  return 1 + unpacking + fetchingInputs + storingSums + imbalance + missingL1 + missingL2;
+      0.15 * spill(tokens * (depth * elementBytes + outputs * 8), caches.l2);
+  return 1 + unpacking + fetchingInputs + storingSums + missingL1 + missingL2;
 }
 
 int64_t llm::getMaxDepth(QuantizedMatmulOp op) {
@@ -121,17 +127,22 @@ int64_t llm::getMaxDepth(QuantizedMatmulOp op) {
 MatmulTiles llm::estimateBestTiles(QuantizedMatmulOp op, MachineAttr cpu,
                                    MatmulTiles given) {
   CostModel model(op, cpu);
-  int64_t rows = given.registerTokens ? given.registerTokens : model.chooseRegisterTokens();
+  int64_t rows = given.registerTokens ? given.registerTokens
+                                      : model.chooseRegisterTokens();
   auto list = [](int64_t chosen, SmallVector<int64_t> candidates) {
     return chosen ? SmallVector<int64_t>{chosen} : candidates;
   };
-  auto fill = [&](int64_t tokens) { return llvm::divideCeilSigned(tokens, rows) * rows; };
+  auto fill = [&](int64_t tokens) {
+    return llvm::divideCeilSigned(tokens, rows) * rows;
+  };
   int64_t deepest = getMaxDepth(op);
   SmallVector<MatmulTiles> candidates;
-  // The sums of four matmuls in the largest task fit on the stack.
-  for (int64_t tokens : list(given.taskTokens, {fill(64), fill(128), fill(256)}))
+  // The sums of four matmuls in the largest task still fit on the stack.
+  for (int64_t tokens :
+       list(given.taskTokens, {fill(64), fill(128), fill(256)}))
     for (int64_t outputs : list(given.taskOutputs, {16, 32, 64, 96}))
-      for (int64_t depth : list(given.depth, {deepest / 4, deepest / 2, deepest}))
+      for (int64_t depth :
+           list(given.depth, {deepest / 4, deepest / 2, deepest}))
         candidates.push_back({rows, tokens, outputs, depth});
   return *llvm::min_element(candidates, [&](const auto &a, const auto &b) {
     return model.estimate(a) < model.estimate(b);

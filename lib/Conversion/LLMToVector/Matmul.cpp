@@ -63,14 +63,16 @@ MatmulSchedule::MatmulSchedule(KernelBuilder &b, ArrayRef<Operation *> ops,
 }
 
 void MatmulSchedule::emitPacking() {
-  // The last token repeats to fill the last tile.
+  // The last token repeats where a last tile reads beyond it.
   Expr tileTokens = select(isSingle, b.index(1), tiles.registerTokens);
   Expr padded = ceilDiv(tokens, tileTokens) * tileTokens;
   for (auto &[routines, packed] : formats.values())
     packed = b.allocateShared(b.getI8Type(), padded * routines.getTokenBytes());
   Expr rows = getRowsPerTask(b.index(lead.getWeight().getType().getColumns()));
   Expr grain = ceilDiv(rows, tiles.registerTokens) * tiles.registerTokens;
-  b.parallel(padded, grain, [&](Expr slot) {
+  Expr slots = select(isSingle, tokens,
+                      formats.front().second.routines.countReadTokens(tokens));
+  b.parallel(slots, grain, [&](Expr slot) {
     Expr token = minimum(slot, tokens - 1);
     Expr inTile = slot % tiles.registerTokens;
     emitRow(b, prologue, token);
@@ -84,18 +86,25 @@ void MatmulSchedule::emitPacking() {
 void MatmulSchedule::emit() {
   emitPacking();
 
-  // One token is bound by memory, where fine tasks balance best.
-  Expr width = select(isSingle, b.index(kRows), tiles.taskOutputs);
+  // Tokens are spread evenly, since each block unpacks all the weights.
+  Expr blocks = ceilDiv(tokens, tiles.taskTokens);
+  Expr height = ceilDiv(tokens, maximum(blocks, 1) * tiles.registerTokens) *
+                tiles.registerTokens;
+  // Tasks narrow until there are enough of them to balance.
+  constexpr int64_t kMinTasks = 32;
+  int64_t total = 0;
+  for (Branch &branch : branches)
+    total += branch.getOutputs();
+  Expr width = clamp(blocks * total / (kMinTasks * kRows) * kRows, kRows,
+                     tiles.taskOutputs);
+  width = select(tokens <= kFewTokens, b.index(kRows), width);
+
   Exprs ends{b.index(0)};
   size_t mostMatmuls = 0;
   for (Branch &branch : branches) {
     ends.push_back(ends.back() + ceilDiv(branch.getOutputs(), width));
     mostMatmuls = std::max(mostMatmuls, branch.matmuls.size());
   }
-  // Tokens are spread evenly, since each block unpacks all the weights.
-  Expr blocks = ceilDiv(tokens, tiles.taskTokens);
-  Expr height = ceilDiv(tokens, maximum(blocks, 1) * tiles.registerTokens) *
-                tiles.registerTokens;
 
   b.parallel(blocks * ends.back(), [&](Expr task) {
     Pointer scratch = b.allocateLocal(b.getF32Type(),

@@ -10,12 +10,14 @@
 
 namespace mlir::llm {
 
+constexpr int64_t kCacheLine = 64, kPrefetchDistance = 3584;
+
 /// How activations are multiplied by one panel of weights. The matmul schedule
 /// has the loops; this has the arithmetic and the formats that suit it.
 ///
 /// Activations are packed in tiles of some tokens. Many tokens share the cost
-/// of unpacking a run of weight blocks, whereas a single token takes the
-/// weights as they are stored. Every pointer is to bytes, but for the f32 sums.
+/// of unpacking a run of weight blocks, whereas a few take the weights as they
+/// are stored. Every pointer is to bytes, but for the f32 sums.
 class PanelProduct {
 public:
   explicit PanelProduct(QuantizedType type) : layout(type) {}
@@ -45,12 +47,20 @@ public:
   virtual void multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
                            Pointer sums) const = 0;
 
+  /// The same for the first tokens of a tile, at most `getStreamedTokens`.
+  virtual void multiplyRows(KernelBuilder &b, Pointer panel, Pointer tile,
+                            int64_t /*tileTokens*/,
+                            ArrayRef<Pointer> sums) const {
+    multiplyRow(b, panel, tile, sums.front());
+  }
+  virtual int64_t getStreamedTokens() const { return 1; }
+
   /// Asks for the weights that follow `bytes` at `block` in the stream. The
   /// hardware's prefetcher alone leaves a fifth of the bandwidth unused.
   static void prefetchAhead(Pointer block, int64_t bytes) {
-    constexpr int64_t kDistance = 2048, kCacheLine = 64;
+
     for (int64_t offset = 0; offset < bytes; offset += kCacheLine)
-      (block + (kDistance + offset)).prefetch();
+      (block + (kPrefetchDistance + offset)).prefetch();
   }
 
   PanelLayout layout;

@@ -9,18 +9,34 @@
 using namespace mlir;
 using namespace mlir::llm;
 
-static constexpr int64_t kRows = PanelLayout::kRows, kCacheLine = 64;
-/// Up to this many tokens, reading the weights takes a large part of the time.
-static constexpr int64_t kFewTokens = 24;
-/// They then go by in pieces so small that a core can wait for half of one
-/// while it computes.
+static constexpr int64_t kRows = PanelLayout::kRows;
+/// Few tokens take the weights in pieces so small that a core can wait for half
+/// of one while it computes.
 static constexpr int64_t kStreamedBytes = 2304;
 
+/// A last tile that is not full gets a third or two thirds of the work.
+static SmallVector<int64_t> getTileHeights(int64_t full) {
+  SetVector<int64_t> heights;
+  // Some instructions take tokens in pairs.
+  int64_t unit = full % 2 == 0 ? 2 : 1;
+  for (int64_t thirds : {1, 2, 3})
+    heights.insert(llvm::divideCeilSigned(full * thirds, 3 * unit) * unit);
+  return llvm::to_vector(heights);
+}
+
 namespace {
-/// The routine for more than one token. It unpacks a piece of a panel, runs all
-/// the tokens over it, and meanwhile asks for the next piece.
+/// The routine for more than one token. Unless they are so few that they take
+/// the weights as stored, it unpacks a piece of a panel, runs all the tokens
+/// over it, and meanwhile asks for the next piece.
 struct BlockRoutine {
   void build() const;
+  void multiplyPieces() const;
+  SmallVector<Pointer> getSums(Expr token, int64_t count, Expr panel) const {
+    Pointer first = sums + token * tiles.taskOutputs + panel * kRows;
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t i) {
+      return first + i * tiles.taskOutputs;
+    });
+  }
   void multiplyPiece(Pointer blocks, Pointer next, Expr panel, Expr firstGroup,
                      Expr groups, Pointer unpacked) const;
   void multiplyTile(Expr token, Expr panel, Expr firstGroup, Expr groups,
@@ -35,6 +51,19 @@ struct BlockRoutine {
 } // namespace
 
 void BlockRoutine::build() const {
+  int64_t most = std::min(product.getStreamedTokens(), tiles.registerTokens);
+  for (int64_t tokens = 2; tokens <= most; ++tokens)
+    b.branch(equal(numTokens, tokens), [&] {
+      b.loop(0, numPanels, 1, [&](Expr panel) {
+        product.multiplyRows(b, panels + panel * product.layout.getPanelBytes(),
+                             inputs, tiles.registerTokens,
+                             getSums(b.index(0), tokens, panel));
+      });
+    });
+  b.branch((numTokens < 2) | (numTokens > most), [&] { multiplyPieces(); });
+}
+
+void BlockRoutine::multiplyPieces() const {
   const PanelLayout &layout = product.layout;
   int64_t groups = layout.type.getGroupsPerRow();
   int64_t blockBytes = layout.getBlockBytes();
@@ -48,26 +77,21 @@ void BlockRoutine::build() const {
       b.allocateLocal(b.getI8Type(), deep * product.getUnpackedBlockBytes());
 
   Expr padded = ceilDiv(numTokens, tiles.registerTokens) * tiles.registerTokens;
-  b.loop(0, padded * tiles.taskOutputs, kRows,
-         [&](Expr i) { (sums + i).store(b.splat(0, kRows)); });
+  b.loop(0, padded * tiles.taskOutputs, tiles.taskOutputs, [&](Expr row) {
+    b.loop(0, numPanels * kRows, kRows,
+           [&](Expr i) { (sums + row + i).store(b.splat(0, kRows)); });
+  });
 
-  // Few tokens take the panels as one stream. Many take a piece of each panel
-  // in turn, so that their own part stays in cache.
-  Expr isFew = numTokens <= kFewTokens;
-  Expr sweep = select(isFew, b.index(groups), deep);
-  Expr step = select(isFew, b.index(shallow), deep);
-  b.loop(0, groups, sweep, [&](Expr begin) {
-    Expr end = minimum(begin + sweep, groups);
+  // Each panel gives a piece in turn, so that the tokens' part stays in cache.
+  Expr step = select(numTokens <= kFewTokens, b.index(shallow), deep);
+  b.loop(0, groups, step, [&](Expr first) {
+    Expr end = minimum(first + step, groups);
     b.loop(0, numPanels, 1, [&](Expr panel) {
-      b.loop(begin, end, step, [&](Expr first) {
-        Expr count = minimum(end - first, step), at = panel * groups + first;
-        Expr nextSweep = select(end < groups, end, at + count);
-        Expr nextPanel = select(panel + 1 < numPanels,
-                                (panel + 1) * groups + begin, nextSweep);
-        Expr next = select(first + count < end, at + count, nextPanel);
-        multiplyPiece(panels + at * blockBytes, panels + next * blockBytes,
-                      panel, first, count, unpacked);
-      });
+      Expr at = panel * groups + first;
+      Expr nextRound = select(end < groups, end, numPanels * groups);
+      Expr next = select(panel + 1 < numPanels, at + groups, nextRound);
+      multiplyPiece(panels + at * blockBytes, panels + next * blockBytes, panel,
+                    first, end - first, unpacked);
     });
   });
 }
@@ -96,28 +120,28 @@ void BlockRoutine::multiplyPiece(Pointer blocks, Pointer next, Expr panel,
   });
 }
 
-/// A last tile that is not full gets a third or two thirds of the work.
 void BlockRoutine::multiplyTile(Expr token, Expr panel, Expr firstGroup,
                                 Expr groups, Pointer unpacked) const {
   int64_t full = tiles.registerTokens, below = 0;
   Expr left = minimum(numTokens - token, full);
-  Pointer first = sums + token * tiles.taskOutputs + panel * kRows;
-  for (int64_t thirds : {1, 2, 3}) {
-    // Some instructions take tokens in pairs.
-    auto height = static_cast<int64_t>(llvm::alignTo(
-        llvm::divideCeil(full * thirds, 3), full % 2 == 0 ? 2 : 1));
-    if (height == below)
-      continue;
+  for (int64_t height : getTileHeights(full)) {
     b.branch((left > below) & (left <= height), [&] {
-      auto rows = llvm::map_to_vector(llvm::seq(height), [&](int64_t i) {
-        return first + i * tiles.taskOutputs;
-      });
       product.multiplyTile(b, unpacked,
                            inputs + token * product.getTokenBytes(), full,
-                           firstGroup, groups, rows);
+                           firstGroup, groups, getSums(token, height, panel));
     });
     below = height;
   }
+}
+
+Expr PanelRoutines::countReadTokens(Expr tokens) const {
+  Expr rest = tokens % tiles.registerTokens, read = rest;
+  int64_t below = 0;
+  for (int64_t height : getTileHeights(tiles.registerTokens)) {
+    read = select(rest > below, rest.like(height), read);
+    below = height;
+  }
+  return tokens - rest + read;
 }
 
 PanelRoutines::PanelRoutines(QuantizedMatmulOp op, MachineAttr cpu,
@@ -187,6 +211,7 @@ void PanelRoutines::multiply(KernelBuilder &b, Pointer panels, Pointer inputs,
     auto buildRow = [&](KernelBuilder &b, ArrayRef<Pointer> at,
                         ArrayRef<Expr>) {
       enableFeatures(b, variants[i]);
+
       products[i]->multiplyRow(b, at[0], at[1], at[2]);
     };
     auto buildBlock = [&](KernelBuilder &b, ArrayRef<Pointer> at,

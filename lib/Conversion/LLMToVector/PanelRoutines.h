@@ -9,6 +9,10 @@
 
 namespace mlir::llm {
 
+/// Up to this many tokens, reading the weights takes a large part of the time.
+/// A task then has one panel, so that each thread reads them as one stream.
+constexpr int64_t kFewTokens = 24;
+
 /// The functions that multiply packed tokens by panels, one set for each
 /// variant of the CPU. Matmuls of the same width and scheme share them.
 class PanelRoutines {
@@ -21,6 +25,9 @@ public:
                Expr tokens) const {
     products[0]->packRow(b, input, tile, token, tokens);
   }
+
+  /// How many places in tiles the routines read for so many `tokens`.
+  Expr countReadTokens(Expr tokens) const;
 
   /// Stores the products to `sums`, in rows of a task's outputs. If the matmul
   /// `isSingle`, there is one token and one panel.
