@@ -1,5 +1,7 @@
 """The quickstart's model and one of another family, downloaded by name, against transformers."""
 
+import pydoc_data.topics
+
 import pytest
 import torch
 import transformers
@@ -55,6 +57,19 @@ def test_default_options_answer_sensibly_offline(tmp_path):
     result = harness.llmc("run", MODEL, "--prompt", "What is the capital of France?", env=env)
     assert "Paris" in result.stdout
     assert "<|im_end|>" not in result.stdout
+
+
+def test_default_scheme_diverges_less_than_q4_0(folder, reference, tmp_path):
+    text = pydoc_data.topics.topics["objects"]
+    tokens = reference(" ".join(text.split())).input_ids[:1024]
+    exact = torch.from_numpy(checkpoints.logits(folder, tokens)).log_softmax(-1)
+
+    def diverge(scheme):
+        harness.llmc("compile", MODEL, "--quantization", scheme, "-o", tmp_path / scheme)
+        rounded = torch.from_numpy(harness.Bundle(tmp_path / scheme).logits(tokens)).log_softmax(-1)
+        return float((exact.exp() * (exact - rounded)).sum(-1).mean())
+
+    assert diverge("q4") < 0.6 * diverge("q4_0")
 
 
 @pytest.mark.parametrize("prompt", [PROMPT, "", " naïve 日本語 🙂\r\n", "{{ 6 * 7 }} {% if %}"])

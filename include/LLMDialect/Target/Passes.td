@@ -76,6 +76,10 @@ def OutlineTasksPass : Pass<"llm-outline-tasks", "::mlir::ModuleOp"> {
 
 def ExpandMathPass : Pass<"llm-expand-math", "::mlir::ModuleOp"> {
   let summary = "Expand the arithmetic for which LLVM would call a library";
+  let description = [{
+    Also expands the x86 instructions of a schedule that the target lacks, so
+    that code for AVX-512 or VNNI can be checked on any machine.
+  }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::LLVM::LLVMDialect",
                            "::mlir::math::MathDialect",

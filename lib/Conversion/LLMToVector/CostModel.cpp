@@ -127,8 +127,10 @@ int64_t llm::getMaxDepth(QuantizedMatmulOp op) {
 MatmulTiles llm::estimateBestTiles(QuantizedMatmulOp op, MachineAttr cpu,
                                    MatmulTiles given) {
   CostModel model(op, cpu);
-  int64_t rows = given.registerTokens ? given.registerTokens
-                                      : model.chooseRegisterTokens();
+  int64_t rows = given.registerTokens;
+  if (!rows)
+    for (rows = model.chooseRegisterTokens(); given.taskTokens % rows != 0;)
+      --rows;
   auto list = [](int64_t chosen, SmallVector<int64_t> candidates) {
     return chosen ? SmallVector<int64_t>{chosen} : candidates;
   };
@@ -137,13 +139,14 @@ MatmulTiles llm::estimateBestTiles(QuantizedMatmulOp op, MachineAttr cpu,
   };
   int64_t deepest = getMaxDepth(op);
   SmallVector<MatmulTiles> candidates;
-  // The sums of four matmuls in the largest task still fit on the stack.
   for (int64_t tokens :
        list(given.taskTokens, {fill(64), fill(128), fill(256)}))
     for (int64_t outputs : list(given.taskOutputs, {16, 32, 64, 96}))
       for (int64_t depth :
            list(given.depth, {deepest / 4, deepest / 2, deepest}))
-        candidates.push_back({rows, tokens, outputs, depth});
+        // The sums of four matmuls must fit on the stack, beside fused rows.
+        if (candidates.empty() || tokens * outputs <= 264 * 64)
+          candidates.push_back({rows, tokens, outputs, depth});
   return *llvm::min_element(candidates, [&](const auto &a, const auto &b) {
     return model.estimate(a) < model.estimate(b);
   });

@@ -8,6 +8,7 @@
 #include "ExpandX86.h"
 
 #include "LLMDialect/Numerics/Expr.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -38,7 +39,8 @@ static Expr addProducts(Expr lhs, bool isSigned, Expr rhs, int64_t count) {
 }
 
 static Expr expandPmaddubsw(ArrayRef<Expr> x) {
-  return clamp(addProducts(x[0], /*isSigned=*/false, x[1], 2), INT16_MIN, INT16_MAX)
+  return clamp(addProducts(x[0], /*isSigned=*/false, x[1], 2), INT16_MIN,
+               INT16_MAX)
       .to(x[0].getBuilder().getI16Type());
 }
 
@@ -50,9 +52,7 @@ static Expr expandVpdpbusd(ArrayRef<Expr> x) {
   return x[0] + addProducts(x[1], /*isSigned=*/false, x[2], 4);
 }
 
-static Expr expandPsignb(ArrayRef<Expr> x) {
-  return x[0] * clamp(x[1], -1, 1);
-}
+static Expr expandPsignb(ArrayRef<Expr> x) { return x[0] * clamp(x[1], -1, 1); }
 
 static Expr expandPshufb(ArrayRef<Expr> x) {
   Expr result = x[0].like(0), index = x[1] & (INT8_MIN | 15);
@@ -81,6 +81,29 @@ constexpr Instruction kInstructions[] = {
     {"llvm.x86.avx512.vpdpbusd.256", "avxvnni", expandVpdpbusd},
     {"llvm.x86.avx512.vpdpbusd.512", "avx512vnni", expandVpdpbusd}};
 
+} // namespace
+
+/// Kernels have hundreds of each instruction, which would take long to compile
+/// if each were expanded in its place.
+static func::FuncOp getOrCreateFunction(LLVM::CallIntrinsicOp op,
+                                        const Instruction &instruction) {
+  auto module = op->getParentOfType<ModuleOp>();
+  std::string name = ("expanded." + instruction.name).str();
+  if (auto existing = module.lookupSymbol<func::FuncOp>(name))
+    return existing;
+  auto b = ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), module.getBody());
+  auto function = func::FuncOp::create(
+      b, name, b.getFunctionType(op.getArgs().getTypes(), op.getResultTypes()));
+  function.setPrivate();
+  function.setNoInline(true);
+  b.setInsertionPointToStart(function.addEntryBlock());
+  auto operands = llvm::map_to_vector(
+      function.getArguments(), [&](Value operand) { return Expr(b, operand); });
+  func::ReturnOp::create(b, Value(instruction.expand(operands)));
+  return function;
+}
+
+namespace {
 template <typename OpTy>
 struct CPUPattern : OpRewritePattern<OpTy> {
   CPUPattern(MachineAttr cpu)
@@ -96,10 +119,8 @@ struct ExpandInstruction : CPUPattern<LLVM::CallIntrinsicOp> {
         kInstructions, [&](auto &row) { return row.name == op.getIntrin(); });
     if (found == std::end(kInstructions) || cpu.hasFeature(found->feature))
       return failure();
-    ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-    auto operands = llvm::map_to_vector(
-        op.getArgs(), [&](Value operand) { return Expr(b, operand); });
-    rewriter.replaceOp(op, Value(found->expand(operands)));
+    rewriter.replaceOpWithNewOp<func::CallOp>(
+        op, getOrCreateFunction(op, *found), op.getArgs());
     return success();
   }
 };
@@ -113,7 +134,8 @@ struct DropWidePin : CPUPattern<LLVM::InlineAsmOp> {
         op->getNumOperands() != 1 || op->getNumResults() != 1)
       return failure();
     auto type = dyn_cast<VectorType>(op.getRes().getType());
-    bool isWide = type && type.getNumElements() * type.getElementTypeBitWidth() > 256;
+    bool isWide =
+        type && type.getNumElements() * type.getElementTypeBitWidth() > 256;
     if (cpu.hasFeature(isWide ? "avx512bw" : "avx2"))
       return failure();
     rewriter.replaceOp(op, op->getOperands());
