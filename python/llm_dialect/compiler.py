@@ -40,12 +40,12 @@ class Options:
         # These checks come before a download that may take an hour.
         _require("device", self.device_kind, list(PIPELINES))
         _require("kv-dtype", self.kv_dtype, KV_DTYPES)
-        schemes = native.describe_host()["schemes"]
-        _require("quantization", self.quantization, schemes)
+        if self.quantization is not None:
+            _require("quantization", self.quantization, _schemes())
         for rule in self.quantize_layers:
             if not re.fullmatch(r"[\w.*?/-]+=\w+", rule, re.ASCII):
                 raise Error(f"--quantize-layers {rule!r} is not PATTERN=Q, as in '*.mlp.*=q8_0'")
-            _require("quantize-layers", rule.partition("=")[2], [*schemes, "none"])
+            _require("quantize-layers", rule.partition("=")[2], [*_schemes(), "none"])
         # MLIR splits pass options at spaces, and gives quotes and braces a meaning.
         for name in ("target", "cpu", "device", "activations"):
             value = getattr(self, name)
@@ -101,12 +101,14 @@ def _compile(checkpoint: Path, bundle: Path, options: Options, dump_ir: Path | N
     module = native.run("llm-translate", "--import-model", source, *length, *weights, "-o", "-")
     brief = ["--mlir-print-op-on-diagnostic=false", "--mlir-diagnostic-verbosity-level=warnings"]
     dump = [f"--dump-ir={dump_ir}"] if dump_ir else []
-    module = native.run("llm-opt", *brief, *dump, _pipeline(options.passes()), stdin=module)
-    emit_bundle(module, bundle, weights=not options.no_weights)
+    flags = [*brief, *dump, "--emit-bytecode", _pipeline(options.passes())]
+    with native.stream("llm-opt", *flags, stdin=module) as output:
+        lowered = output.read()
+    emit_bundle(lowered, bundle, weights=not options.no_weights)
 
 
-def emit_bundle(module: str | bytes, bundle: Path, *, weights: bool) -> None:
-    """Writes a lowered module, which is text or bytecode."""
+def emit_bundle(module: bytes, bundle: Path, *, weights: bool) -> None:
+    """Writes a lowered module, given as bytecode."""
     flag = "--progress" if weights else "--no-weights"
     emit = ["--emit-bundle", "-", flag, "-o", str(bundle.absolute())]
     with native.stream("llm-translate", *emit, stdin=module) as lines:
@@ -114,7 +116,7 @@ def emit_bundle(module: str | bytes, bundle: Path, *, weights: bool) -> None:
             _show_progress(lines)
 
 
-def _show_progress(lines: Iterable[str]) -> None:
+def _show_progress(lines: Iterable[bytes]) -> None:
     # The tool is already running while this loads.
     from tqdm import tqdm
 
@@ -123,6 +125,10 @@ def _show_progress(lines: Iterable[str]) -> None:
             _, done, total = line.split()
             bar.total = int(total)
             bar.update(int(done) - bar.n)
+
+
+def _schemes() -> list[str]:
+    return list(native.describe_host()["schemes"])
 
 
 def _require(option: str, value: str | None, supported: list[str]) -> None:

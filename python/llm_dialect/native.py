@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import IO, Any
 
 from llm_dialect.support import Error, note
 
@@ -67,8 +67,8 @@ def find(tool: str) -> Path:
 
 
 @contextmanager
-def stream(tool: str, *args: str, stdin: str | bytes = "") -> Iterator[Iterator[str]]:
-    """Gives the lines of a tool's output as they come. Read them all, or raise to stop the tool."""
+def stream(tool: str, *args: str, stdin: str | bytes = "") -> Iterator[IO[bytes]]:
+    """Gives a tool's output as it comes. Read it all, or raise to stop the tool."""
     # With only one pipe, neither process can block on another that is full.
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
         source.write(stdin.encode() if isinstance(stdin, str) else stdin)
@@ -78,7 +78,6 @@ def stream(tool: str, *args: str, stdin: str | bytes = "") -> Iterator[Iterator[
             stdin=source,
             stdout=subprocess.PIPE,
             stderr=errors,
-            encoding="utf-8",
         ) as process:
             assert process.stdout is not None
             try:
@@ -100,8 +99,8 @@ def stream(tool: str, *args: str, stdin: str | bytes = "") -> Iterator[Iterator[
 
 def run(tool: str, *args: str, stdin: str = "") -> str:
     """Runs a tool to its end and returns its output."""
-    with stream(tool, *args, stdin=stdin) as lines:
-        return "".join(lines)
+    with stream(tool, *args, stdin=stdin) as output:
+        return output.read().decode()
 
 
 @functools.cache

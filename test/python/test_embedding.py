@@ -1,5 +1,6 @@
 """Bundles that are linked into a program."""
 
+import os
 import shutil
 
 import numpy as np
@@ -91,3 +92,18 @@ def test_two_iphone_objects_link_from_cpp(tmp_path):
     run(["clang++-22", *flags.split(), *options, *objects, "-xc++", "-"], stdin=app)
     symbols = run(["llvm-nm-22", "--defined-only", "--extern-only", tmp_path / "app"]).stdout
     assert symbols.count("_llm_code_") == 2
+
+
+def test_code_made_in_parts_is_the_same_on_any_cores(models, tmp_path):
+    model = tool("llm-translate", "--import-model", models["llama"][0]).stdout
+    lowered = harness.lower_mlir(model, passes=["--llm-quantize-weights=scheme=q4"])
+    cores = sorted(os.sched_getaffinity(0))
+    for name, allowed in [("one", cores[:1]), ("all", cores)]:
+        pinned = ["taskset", "-c", ",".join(map(str, allowed)), BIN / "llm-translate"]
+        run([*pinned, "--emit-bundle", "--no-weights", "-o", tmp_path / name], stdin=lowered)
+    file = tmp_path / "one" / "model.o"
+    assert file.read_bytes() == (tmp_path / "all" / "model.o").read_bytes()
+    # Each part has a copy of its own.
+    assert run(["llvm-nm-22", file]).stdout.count(" t memcpy\n") > 1
+    exported = run(["llvm-nm-22", "--extern-only", "-j", file]).stdout.split()
+    assert exported == [harness.Bundle(file.parent).manifest["code"]]

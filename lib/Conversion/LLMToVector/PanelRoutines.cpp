@@ -171,11 +171,12 @@ std::string PanelRoutines::getName(StringRef kind, size_t variant) const {
   if (scheme.isSearched())
     name += ".search";
   name += llvm::formatv(
-      ".{0}.k{1}.{2}x{3}.z{4}m{5}.{6}.t{7}x{8}x{9}",
-      stringifyActivations(activations), layout.type.getColumns(),
-      scheme.getElementType(), scheme.getGroupSize(), scheme.getZeroPoint(),
-      scheme.isCoded() ? scheme.getMaxCode() : 0, layout.getFloatType(),
-      tiles.registerTokens, tiles.taskOutputs, tiles.depth);
+      ".{0}.k{1}.{2}x{3}.z{4}m{5}.{6}.t{7}", stringifyActivations(activations),
+      layout.type.getColumns(), scheme.getElementType(), scheme.getGroupSize(),
+      scheme.getZeroPoint(), scheme.isCoded() ? scheme.getMaxCode() : 0,
+      layout.getFloatType(), tiles.registerTokens);
+  if (kind == "block")
+    name += llvm::formatv("x{0}x{1}", tiles.taskOutputs, tiles.depth);
   if (products.size() > 1)
     name += ("." + variants[variant].getName()).str();
   return name;
