@@ -410,12 +410,8 @@ void ByteDotProduct::multiplyRows(KernelBuilder &b, Pointer panel, Pointer tile,
         return unpackWord(rows[i], *constant);
       return loadWord(factors, word - first, i);
     };
-    // The steps ask for the codes ahead, and this for the fields behind them.
     int64_t stepBytes = layout.getScaleOffset() / steps;
     int64_t runBytes = PanelLayout::getWordOffset(layout.scheme.getBits());
-    prefetchAhead(block + layout.getScaleOffset(),
-                  layout.getBlockBytes() - layout.getScaleOffset());
-    prefetchFactors(block);
     auto getQuad = [&](Expr step, int64_t quad, int64_t i) {
       Pointer codes = block + step / getStepQuads() * stepBytes;
       if (i == 0 && quad % 8 == 0)
@@ -423,9 +419,11 @@ void ByteDotProduct::multiplyRows(KernelBuilder &b, Pointer panel, Pointer tile,
                       std::min(runBytes, stepBytes - quad / 8 * runBytes));
       return splitRows(b, codes, lanes)[i].loadQuad(quad);
     };
-    addGroup(b, records,
-             multiplyCodes(b, records, std::ssize(sums), getQuad, getWord),
-             getWord,
+    Exprs products =
+        multiplyCodes(b, records, std::ssize(sums), getQuad, getWord);
+    prefetchAhead(block + layout.getScaleOffset(),
+                  layout.getBlockBytes() - layout.getScaleOffset());
+    addGroup(b, records, products, getWord,
              [&](int64_t token, int64_t i, function_ref<Expr(Expr)> add) {
                Expr &total = totals[token * registers + i];
                total = add(total);

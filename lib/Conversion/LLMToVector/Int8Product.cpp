@@ -61,8 +61,7 @@ std::pair<Expr, Expr> Int8Product::roundGroup(KernelBuilder &b, Pointer input,
 
 void Int8Product::prefetchForQuad(Pointer block, int64_t quad) const {
   constexpr int64_t kRunQuads = 8;
-  if (quad == 0)
-    prefetchFactors(block);
+
   if (quad % kRunQuads != 0)
     return;
   int64_t lines = llvm::divideCeilSigned(layout.getBlockBytes(), kCacheLine);
@@ -71,17 +70,6 @@ void Int8Product::prefetchForQuad(Pointer block, int64_t quad) const {
   };
   prefetchAhead(block + getStart(quad),
                 getStart(quad + kRunQuads) - getStart(quad));
-}
-
-void Int8Product::prefetchFactors(Pointer block) const {
-  if (!layout.scheme.getNumFactors())
-    return;
-  int64_t bytes = layout.getBlockBytes();
-  Pointer later =
-      block + llvm::divideCeilSigned(kPrefetchDistance, bytes) * bytes;
-  for (int64_t at = layout.getScaleOffset(); at < bytes + kCacheLine - 1;
-       at += kCacheLine)
-    (later + std::min(at, bytes - 1)).prefetch();
 }
 
 std::vector<BlockRows> Int8Product::splitRows(KernelBuilder &b, Pointer block,

@@ -69,9 +69,6 @@ protected:
   /// Prefetches a share of `block` for each run of 32 codes, as it starts with
   /// `quad`. A large block at once would stall on the CPU's queue of misses.
   void prefetchForQuad(Pointer block, int64_t quad) const;
-  /// Factors are needed first but stored last, so the stream alone would bring
-  /// them a whole block too late.
-  void prefetchFactors(Pointer block) const;
   /// A block's rows, `lanes` at a time.
   std::vector<BlockRows> splitRows(KernelBuilder &b, Pointer block,
                                    int64_t lanes) const;

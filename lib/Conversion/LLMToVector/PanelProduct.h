@@ -56,7 +56,8 @@ public:
   virtual int64_t getStreamedTokens() const { return 1; }
 
   /// Asks for the weights that follow `bytes` at `block` in the stream. The
-  /// hardware's prefetcher alone leaves a fifth of the bandwidth unused.
+  /// hardware's prefetcher alone leaves a fifth of the bandwidth unused. Ask
+  /// for every line, and in order: anything else misleads it and costs a tenth.
   static void prefetchAhead(Pointer block, int64_t bytes) {
 
     for (int64_t offset = 0; offset < bytes; offset += kCacheLine)
