@@ -1,8 +1,8 @@
 //===- CostModel.cpp - Estimating what tile sizes cost --------------------===//
 //
-// A register tile is bound by its multiplies, its loads or their latency. The
-// sizes of a task add overheads to that, each of which is spread over one of
-// the sizes, and which grow where data falls out of a cache.
+// A register tile is as tall as the registers allow. The sizes of a task add
+// overheads to its time, each of which is spread over one of the sizes, and
+// which grow where data falls out of a cache.
 //
 //===----------------------------------------------------------------------===//
 
@@ -45,8 +45,6 @@ public:
   double estimate(const MatmulTiles &tiles) const;
 
 private:
-  double countStepCycles(int64_t tokens) const;
-
   QuantizedType type;
   MachineAttr cpu;
   bool isInt8;
@@ -66,20 +64,6 @@ CostModel::CostModel(QuantizedMatmulOp op, MachineAttr cpu)
       width(PanelLayout::kRows /
             (isInt8 ? ByteDot::getLanes(cpu) : getRegisterLanes(cpu))) {}
 
-/// The cycles that one token takes for an input, or with int8 for four.
-double CostModel::countStepCycles(int64_t tokens) const {
-  // Without VNNI a byte product is a multiply and an add, whose sums do not
-  // wait for the multiplies.
-  bool isSplit = isInt8 && !ByteDot::hasQuads(cpu);
-  double products =
-      static_cast<double>(tokens * width) * (isSplit ? 0.67 : 0.5);
-  double loads = static_cast<double>(tokens + width) * 0.5;
-  double latency = isSplit ? 1 : 4;
-  // Each step also pays a little for the loop around it.
-  return (std::max({products, loads, latency}) + 0.25) /
-         static_cast<double>(tokens);
-}
-
 int64_t CostModel::chooseRegisterTokens() const {
   bool isArm = cpu.hasFeature("neon");
   if (isArm && isInt8)
@@ -87,13 +71,9 @@ int64_t CostModel::chooseRegisterTokens() const {
   // Byte products have narrow and wide sums. Arm takes no operand from memory,
   // and loads several ahead.
   int64_t spare = width + (isArm ? 8 : 2), perToken = width * (isInt8 ? 2 : 1);
-  int64_t most =
-      std::clamp<int64_t>((getRegisterCount(cpu) - spare) / perToken, 1, 16);
-  // Taller tiles make more code and emptier last tiles, so they must earn it.
-  int64_t tokens = 1;
-  while (countStepCycles(tokens) > 1.02 * countStepCycles(most))
-    ++tokens;
-  return tokens;
+  // Twelve sums hide the latency of any multiplier. Taller tiles would only
+  // make more code, and emptier last tiles.
+  return std::clamp<int64_t>((getRegisterCount(cpu) - spare) / perToken, 1, 12);
 }
 
 double CostModel::estimate(const MatmulTiles &tiles) const {
