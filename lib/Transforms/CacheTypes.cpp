@@ -2,6 +2,8 @@
 
 #include "CacheTypes.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/BuiltinOps.h"
 
 using namespace mlir;
@@ -44,17 +46,30 @@ LogicalResult llm::retypeCaches(Operation *root, Type elementType) {
   return success();
 }
 
+/// Whether a rope's heads come from a formula, such as the sum with a bias,
+/// rather than straight from a matmul.
+static bool hasBiasBeforeRope(Operation *function) {
+  auto visit = [](RopeOp rope) {
+    auto heads = rope.getInput().getDefiningOp<tensor::ExpandShapeOp>();
+    return heads && heads.getSrc().getDefiningOp<linalg::GenericOp>()
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return function->walk(visit).wasInterrupted();
+}
+
 /// Whether an int8 cache is known to be both faster than f16 and harmless.
 static bool prefersInt8(Operation *function, ModelAttr model,
                         StringRef scheme) {
   TargetAttr target = LLMDialect::TargetAttrHelper(function->getContext())
                           .getAttr(function->getParentOfType<ModuleOp>());
-  // Other families can have keys with a large constant part, which leaves too
-  // few bits for the rest. GPT-NeoX does.
+  // Other models can have keys with a large constant part, which leaves too
+  // few bits for the rest. Pythia does.
   return scheme == "q4" && target && !target.getGpu() &&
          target.getHost().hasFeature("avx2") &&
          llvm::is_contained({"llama", "gpt2"},
-                            StringRef(model.getArchitecture()));
+                            StringRef(model.getArchitecture())) &&
+         !hasBiasBeforeRope(function);
 }
 
 void llm::chooseCacheType(Operation *function, ModelAttr model,

@@ -2,12 +2,14 @@
 
 #include "AttentionRows.h"
 
+#include <cmath>
 #include <numbers>
 #include <numeric>
 
 using namespace mlir;
 using namespace mlir::llm;
 
+/// The bits after the point in a share of the prefetches.
 static constexpr int64_t kShareBits = 24;
 
 /// `computeSoftmaxWeight` in half the instructions of a general exponential,
@@ -89,29 +91,33 @@ Exprs AttentionRows::runSteps(const Tile &tile, const Steps &steps,
                               Exprs sums,
                               function_ref<Exprs(Expr, Exprs)> step) {
   constexpr int64_t kUnroll = 4;
-  // A row's work fetches an equal share of each page, in fixed point.
-  auto stored = static_cast<double>(2 * getHalfSize() * tile.rows);
+  // Each row's work fetches an equal share of every page. These are the
+  // elements that it would fetch if it were the only row.
+  auto perRow = static_cast<double>(2 * getHalfSize());
   double perElement =
-      (steps.to - steps.from) * stored / static_cast<double>(blockKeys * size);
-  Expr start =
-      (tile.firstRow * (2 * getHalfSize()) + steps.from * stored) * rowShare;
-  Expr pace = rowShare * (perElement * 256) >> 8;
-  int64_t length =
-      std::llround(kUnroll * perElement * static_cast<double>(steps.elements)) /
-          tile.rows +
-      1;
+      perRow * (steps.to - steps.from) / static_cast<double>(blockKeys * size);
+  double perLoop = perElement * static_cast<double>(kUnroll * steps.elements);
+
+  auto rows = static_cast<double>(tile.rows);
+  Expr start = tile.firstRow * perRow + rows * steps.from * perRow;
+  Expr pace = rowShare * (rows * perElement * 256) >> 8;
+  Expr done = steps.done + b.index(begin) * steps.elements;
+  done = done * pace;
+  sums.push_back(start * rowShare + done);
 
   Expr split = end - (b.index(end) - begin) % kUnroll;
   sums = b.loop(begin, split, kUnroll, sums, [&](Expr first, Exprs sums) {
-    Expr done = steps.done + first * steps.elements;
-    Expr offset = (start + done * pace) >> kShareBits;
-    for (int64_t i = 0; i < length; i += getLineSize())
+    Expr fetched = sums.pop_back_val(), offset = fetched >> kShareBits;
+    for (int64_t i = 0; i < std::llround(std::ceil(perLoop));
+         i += getLineSize())
       for (const Pointer &page : tile.ahead)
         (page + offset + i).prefetch();
     for (int64_t i = 0; i < kUnroll; ++i)
       sums = step(first + i, sums);
+    sums.push_back(fetched + pace * (kUnroll * steps.elements));
     return sums;
   });
+  sums.pop_back();
   return b.loop(split, end, 1, sums, step);
 }
 
