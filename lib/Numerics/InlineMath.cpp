@@ -183,6 +183,23 @@ Expr llm::computeExp2(Expr x) {
   return (x * std::numbers::ln2).apply<math::ExpOp>();
 }
 
+Expr llm::computeExpOfNegative(Expr x) {
+  // Adding this rounds to a whole number, and leaves the exponent field of two
+  // to that power in the low bits. The least field, 0, is that of zero.
+  constexpr double kBias = 127, kShifter = 0x1.8p23 + kBias;
+  // A minimax polynomial for two to a power from -0.5 to 0.5.
+  constexpr double kTerms[] = {1.3264727e-3, 9.6715128e-3, 5.5507337e-2,
+                               0.24022242,   0.69314698,   1};
+  Builder &b = x.getBuilder();
+  x = maximum(-kBias * std::numbers::ln2, x);
+  Expr shifted = multiplyAdd(x, std::numbers::log2e, kShifter);
+  Expr fraction = multiplyAdd(x, std::numbers::log2e, kShifter - shifted);
+  Expr sum = x.like(kTerms[0]);
+  for (double term : llvm::drop_begin(kTerms))
+    sum = multiplyAdd(sum, fraction, term);
+  return sum * (shifted.bitcast(b.getI32Type()) << 23).bitcast(b.getF32Type());
+}
+
 Expr llm::computeLog10(Expr x) {
   return x.apply<math::LogOp>() * std::numbers::log10e;
 }

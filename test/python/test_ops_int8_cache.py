@@ -1,5 +1,6 @@
 """The int8 cache, against NumPy's version of the rounding that the reference describes."""
 
+import functools
 import json
 import re
 from dataclasses import dataclass
@@ -142,6 +143,14 @@ def test_append_and_read(call, case, rng):
     np.testing.assert_allclose(*(x[..., codes:].view("<f4") for x in (new, expected)), rtol=1e-6)
     close(round_keys(keys), case.dtype).check(read[0])
     close(round_values(values), case.dtype).check(read[1])
+
+
+@pytest.mark.parametrize("tiles", ["1,1,32,64", "11,5,4096,2"])
+def test_tile_sizes(tiles, compile_mlir, rng):
+    case = Int8Paged(2, Int8Cache(1, 48), spans=[[(600, 607), (0, 2)]])
+    passes = [f"--llm-select-tiles=attention={tiles}"]
+    bundle = compile_mlir(f"func.func @f{case.source}", passes=passes)
+    check(functools.partial(bundle.call, "f"), case.trials(rng))
 
 
 def attend_to(call, query, keys, values):

@@ -37,6 +37,10 @@ Expr computeLog10(Expr x);
 /// Has the special cases of C's `pow`.
 Expr computePower(Expr base, Expr exponent);
 
+/// The exponential of an f32 that is not positive, in half the instructions of
+/// the general one. Below -88 it is exactly zero.
+Expr computeExpOfNegative(Expr x);
+
 /// On integers of up to 32 bits, or of 64.
 Expr countOnes(Expr x);
 Expr countLeadingZeros(Expr x);

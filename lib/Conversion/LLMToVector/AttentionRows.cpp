@@ -2,8 +2,9 @@
 
 #include "AttentionRows.h"
 
+#include "LLMDialect/Numerics/InlineMath.h"
+
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 using namespace mlir;
@@ -11,25 +12,6 @@ using namespace mlir::llm;
 
 /// The bits after the point in a share of the prefetches.
 static constexpr int64_t kShareBits = 24;
-
-/// `computeSoftmaxWeight` in half the instructions of a general exponential,
-/// which must also allow for results above 1. It is within 3e-7, or zero.
-static Expr computeWeight(Expr score, Expr max) {
-  // Adding this rounds to a whole number, and leaves the exponent field of two
-  // to that power in the low bits. The least field, 0, is that of zero.
-  constexpr double kBias = 127, kShifter = 0x1.8p23 + kBias;
-  // A minimax polynomial for two to a power from -0.5 to 0.5.
-  constexpr double kTerms[] = {1.3264727e-3, 9.6715128e-3, 5.5507337e-2,
-                               0.24022242,   0.69314698,   1};
-  Builder &b = score.getBuilder();
-  Expr x = maximum(-kBias * std::numbers::ln2, score - max);
-  Expr shifted = multiplyAdd(x, std::numbers::log2e, kShifter);
-  Expr fraction = multiplyAdd(x, std::numbers::log2e, kShifter - shifted);
-  Expr sum = x.like(kTerms[0]);
-  for (double term : llvm::drop_begin(kTerms))
-    sum = multiplyAdd(sum, fraction, term);
-  return sum * (shifted.bitcast(b.getI32Type()) << 23).bitcast(b.getF32Type());
-}
 
 AttentionRows::AttentionRows(KernelBuilder &b, AttentionOp op,
                              const AttentionTiles &tiles, const Run &run)
@@ -127,7 +109,7 @@ void AttentionRows::attend(Expr begin, Expr end) {
   if (tokenTileRows == 1)
     rows = maximum(rows, (rows + (tileRows - 1) / 2) / tileRows * tileRows);
   rowShare = (1 << kShareBits) / rows;
-  // No block comes before the first, so that arrives while queries load.
+  // No block comes before the first, so it is fetched while queries load.
   b.loop(begin, minimum(begin + blockKeys, end), layout.type.getPageSize(),
          [&](Expr key) {
            Pointer keys = getKeys(key);
@@ -247,14 +229,14 @@ void AttentionRows::updateSoftmax(const Tile &tile) {
   Expr oldMax = tileMaxima.load(tile.rows);
   max = maximum(max, oldMax);
   tileMaxima.store(max);
-  Expr correction = computeWeight(oldMax, max);
+  Expr correction = computeExpOfNegative(oldMax - max);
   corrections.store(correction);
 
   Expr sum = reduceRows(
       tile, 0, std::plus<Expr>(), [&](Expr row, Expr i, int64_t lanes) {
         Pointer at = getScores(row) + i;
         Expr score = at.load(lanes);
-        Expr weight = computeWeight(score, (tileMaxima + row).load());
+        Expr weight = computeExpOfNegative(score - (tileMaxima + row).load());
         at.store(weight);
         return weight;
       });
