@@ -27,7 +27,11 @@ def LLM_AttentionOp : LLM_TensorOp<"attention",
     ```
 
     Over a cache, attention is always `causal`. Query `t` belongs to sequence
-    `sequences[t]` and has `p = positions[t]`; see `llm.kv_append`.
+    `sequences[t]` and has `p = positions[t]`; see `llm.kv_append`. Keys and
+    values are what `llm.kv_read` gives in f32. An `i8` cache also rounds the
+    query, as it does a key. Each product of a softmax weight and a value's
+    scale may then be rounded to a multiple of 1/32767 of the largest among up
+    to 512 consecutive keys.
 
     ```mlir
     %o = llm.attention %q cache(%c[%table, %sequences, %positions]
@@ -97,8 +101,8 @@ def LLM_KVAppendOp : LLM_Op<"kv_append", [NoMemoryEffect,
     AllTypesMatch<["cache", "result"]>, AllTypesMatch<["key", "value"]>]> {
   let summary = "Stores keys and values in a cache";
   let description = [{
-    Keys and values are `[T, heads, size]`, and are rounded to the cache's
-    type. The tokens may come from several sequences. Token `t` goes to
+    Keys and values are `[T, heads, size]`, and are rounded as the cache's
+    type says. The tokens may come from several sequences. Token `t` goes to
 
     ```
     page = page_table[sequences[t], positions[t] / page_size]

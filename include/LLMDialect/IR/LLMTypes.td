@@ -49,6 +49,23 @@ def LLM_KVCacheType : LLM_Type<"KVCache", "kv_cache"> {
     ```mlir
     !llm.kv_cache<3x64xf16, page_size = 32>
     ```
+
+    With `f16`, `bf16` or `f32` it rounds each element to the nearest. With `i8`
+    it keeps codes and an f32 scale for each head of a position:
+
+    ```
+    scale = max(abs(v)) / 127                               // a value v
+    stored v = scale * round(v / scale)
+
+    r = H k                                                 // a key k
+    scale = max(max(abs(r)) / 90, max(length(group of r)) / 178)
+    stored k = H (scale * round(r / scale)) / n
+    ```
+
+    `H[i, j] = (-1)^popcount(i & j)` applies to each `n` consecutive elements,
+    where `n` is the largest power of two that divides the head size. Element
+    `i` is in the group `(i / 64, i / 2 % 2)`. The head size must be a multiple
+    of 16 and the page size at least 32, and only a CPU runs such a cache.
   }];
   let parameters = (ins
     "int64_t":$numHeads,

@@ -38,8 +38,9 @@ def QuantizeWeightsPass : Pass<"llm-quantize-weights", "::mlir::ModuleOp"> {
            "f32, f16, fp8 or int8; by default int8 for integer schemes on a "
            "CPU, and f16 on CUDA unless the scheme is q0f32">,
     Option<"kvDtype", "kv-dtype", "std::string", [{""}],
-           "f16 or f32. By default an imported model's cache is f16, or f32 "
-           "with q0f32, and any other cache keeps its type">
+           "f16, f32 or int8. By default an imported model's cache is f16, or "
+           "f32 with q0f32, or int8 with q4 for a Llama or GPT-2 on a CPU with "
+           "AVX2. Any other cache keeps its type">
   ];
   let dependentDialects = ["::mlir::llm::LLMDialect",
                            "::mlir::cf::ControlFlowDialect",
