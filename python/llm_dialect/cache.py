@@ -9,6 +9,9 @@ import fcntl
 import hashlib
 import json
 import shutil
+import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -22,8 +25,7 @@ def cached_bundle(checkpoint: Path, options: Options) -> Path:
     """The bundle of `checkpoint`, compiled now unless an up-to-date one exists."""
     tools = [native.find("llm-opt"), native.find("llm-translate")]
     slot = cache_folder() / _digest(checkpoint, asdict(options), native.describe_host(), tools)
-    # The version is that of the shared LLVM, which can change under the tools.
-    version = native.run("llm-opt", "--version")
+    version = native.describe_version()
 
     def state() -> str:
         files = sorted({*all_files(checkpoint), *tools, *filter(None, [options.find_tuning()])})
@@ -42,6 +44,18 @@ def cached_bundle(checkpoint: Path, options: Options) -> Path:
                 shutil.rmtree(bundle)
                 raise Error(f"{checkpoint} or the compiler changed while compiling; try again")
     return bundle
+
+
+def prefetch_key() -> None:
+    """Asks the tools for their part of a bundle's key, while the caller does other work."""
+
+    def ask(question: Callable[[], object]) -> None:
+        # `cached_bundle` meets the same failure, and reports it.
+        with suppress(Error, OSError):
+            question()
+
+    for question in (native.describe_host, native.describe_version):
+        threading.Thread(target=ask, args=[question]).start()
 
 
 def _identity(file: Path) -> tuple[object, ...]:

@@ -12,7 +12,7 @@ from typing import Any
 from llm_dialect import checkpoint, native
 from llm_dialect.arguments import DEFAULT_MAX_TOKENS, make_parser
 from llm_dialect.bundle import Bundle, is_bundle
-from llm_dialect.cache import cached_bundle
+from llm_dialect.cache import cached_bundle, prefetch_key
 from llm_dialect.compiler import Options, compile_checkpoint
 from llm_dialect.support import Error, note
 
@@ -52,6 +52,8 @@ def _compile(args: Namespace) -> None:
 
 
 def _run(args: Namespace) -> None:
+    if not is_bundle(Path(args.model)):
+        prefetch_key()
     from llm_dialect.model import Model, Sampling
     from llm_dialect.tokenizer import Tokenizer
 

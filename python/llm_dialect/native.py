@@ -110,6 +110,12 @@ def describe_host() -> dict[str, Any]:
     return host
 
 
+@functools.cache
+def describe_version() -> str:
+    """That of the shared LLVM, which can change under the tools."""
+    return run("llm-opt", "--version")
+
+
 def find_gpus() -> dict[str, Any]:
     """This machine's GPUs, and for each kind that has none, the reason."""
     found: dict[str, Any] = json.loads(run("llm-run", "--list-devices"))
