@@ -100,8 +100,9 @@ def _compile(checkpoint: Path, bundle: Path, options: Options, dump_ir: Path | N
     source = str(checkpoint.absolute())
     module = native.run("llm-translate", "--import-model", source, *length, *weights, "-o", "-")
     brief = ["--mlir-print-op-on-diagnostic=false", "--mlir-diagnostic-verbosity-level=warnings"]
-    dump = [f"--dump-ir={dump_ir}"] if dump_ir else []
-    flags = [*brief, *dump, "--emit-bytecode", _pipeline(options.passes())]
+    # The tools verify what they read. To do so after every pass would take a tenth of the time.
+    debugging = f"--dump-ir={dump_ir}" if dump_ir else "--verify-each=false"
+    flags = [*brief, debugging, "--emit-bytecode", _pipeline(options.passes())]
     with native.stream("llm-opt", *flags, stdin=module) as output:
         lowered = output.read()
     emit_bundle(lowered, bundle, weights=not options.no_weights)
