@@ -12,7 +12,6 @@
 #include "Int8Product.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <numeric>
 
@@ -47,7 +46,8 @@ public:
   }
   void multiplyRows(KernelBuilder &b, Pointer panel, Pointer tile,
                     int64_t tileTokens, ArrayRef<Pointer> sums) const override;
-  int64_t getStreamedTokens() const override { return 3; }
+  /// Portable code is bound by arithmetic, and takes long to compile.
+  int64_t getStreamedTokens() const override { return lanes > 4 ? 3 : 1; }
 
 private:
   /// A word of the list, for the rows of register `i`.
@@ -72,7 +72,7 @@ private:
   }
 
   int64_t countRunQuads() const;
-  Expr unpackFactor(BlockRows &rows, int64_t index, bool isPair) const;
+
   Expr unpackWord(BlockRows &rows, int64_t word) const;
   Expr broadcast(KernelBuilder &b, Pointer records, int64_t token,
                  Expr::Operand word) const;
@@ -136,34 +136,34 @@ ByteDotProduct::ByteDotProduct(QuantizedType type, MachineAttr cpu)
 
 void ByteDotProduct::packRow(KernelBuilder &b, Pointer input, Pointer tile,
                              Expr token, Expr tokens) const {
-  int64_t size = getGroupSize();
-  b.forVectors(layout.type.getColumns(), size, [&](Expr first, int64_t count) {
-    Pointer to = tile + (first / size * tokens + token) * getActivationBytes();
-    auto [codes, absMax] = roundGroup(b, input + first, count);
-    Expr scale = computeActivationScale(absMax);
-    to.store(clamp(codes, -128, 127));
-    (to + record.scale * 4).storeBytes(scale);
-
-    int64_t width = runQuads * 4;
-    for (int64_t run = 0; run < record.scale - record.starts; ++run) {
-      Expr sums = foldLanes(sliceLanes(codes, run * width, width), 4,
-                            std::plus<Expr>());
-      Expr halves = gatherLanes(2, [&](int64_t pair) {
-        Expr even = extractLane(sums, 2 * pair);
-        return even + extractLane(sums, 2 * pair + 1);
+  int64_t size = getGroupSize(), width = runQuads * 4;
+  int64_t step = hasOffsets() ? size : getStepQuads() * 4;
+  b.forVectors(layout.type.getColumns(), size, [&](Expr group, int64_t count) {
+    Pointer to = tile + (group / size * tokens + token) * getActivationBytes();
+    auto packStep = [&](Expr first, Expr codes, Expr scale) {
+      (to + first).store(clamp(codes, -128, 127));
+      for (int64_t at = 0; hasStarts() && at < step; at += width) {
+        Expr sums =
+            foldLanes(sliceLanes(codes, at, width), 4, std::plus<Expr>());
+        Expr halves = gatherLanes(2, [&](int64_t pair) {
+          Expr even = extractLane(sums, 2 * pair);
+          return even + extractLane(sums, 2 * pair + 1);
+        });
+        (to + ((first + at) / width + record.starts) * 4)
+            .storeBytes(hasQuads ? sumLanes(halves) * -getZero()
+                                 : (halves * -getZero()).to(b.getI16Type()));
+      }
+      if (!hasOffsets())
+        return;
+      Expr sums = gatherLanes(getSpans(), [&](int64_t span) {
+        return -sumLanes(sliceLanes(codes, span * getSpan(), getSpan()));
       });
-      (to + (record.starts + run) * 4)
-          .storeBytes(hasQuads ? sumLanes(halves) * -getZero()
-                               : (halves * -getZero()).to(b.getI16Type()));
-    }
-    if (!hasOffsets())
-      return;
-    Expr sums = gatherLanes(getSpans(), [&](int64_t span) {
-      return -sumLanes(sliceLanes(codes, span * getSpan(), getSpan()));
-    });
-    (to + record.sums * 4)
-        .storeBytes(hasFactors() ? sums.to(b.getI16Type())
-                                 : sums.toF32() * scale);
+      (to + record.sums * 4)
+          .storeBytes(hasFactors() ? sums.to(b.getI16Type())
+                                   : sums.toF32() * scale);
+    };
+    (to + record.scale * 4)
+        .storeBytes(roundInSteps(b, input + group, count, step, packStep));
   });
 }
 
@@ -171,60 +171,17 @@ static Expr zeroWords(KernelBuilder &b, int64_t lanes) {
   return Expr::constant(b, VectorType::get(lanes, b.getI32Type()), 0);
 }
 
-static Expr shiftRight(Expr value, int64_t bits) {
-  return value.apply<arith::ShRSIOp>(Value(value.like(bits)));
-}
-
-/// Bytes `low` and `high` of each word of `quads`, as its two i16.
-static Expr widenFactors(Expr quads, int64_t low, int64_t high, Type factor) {
-  Builder &b = quads.getBuilder();
-  Expr bytes = quads.bitcast(b.getI8Type());
-  int64_t zero = cast<VectorType>(bytes.getType()).getNumElements();
-  bool isSigned = factor.isSignedInteger();
-  SmallVector<int64_t> mask;
-  for (int64_t word = 0; word < zero; word += 4)
-    for (int64_t byte : {word + low, word + high})
-      mask.append({byte, isSigned ? byte : zero});
-  Expr pairs =
-      bytes.apply<vector::ShuffleOp>(Value(bytes.like(0)), ArrayRef(mask))
-          .bitcast(b.getI16Type());
-  if (isSigned) {
-    int64_t spare = 8 - factor.getIntOrFloatBitWidth();
-    pairs = shiftRight(pairs << spare, 8 + spare);
-  }
-  return pairs.bitcast(b.getI32Type());
-}
-
-/// Factor `index` as the runs' type, or with the next one as two i16.
-Expr ByteDotProduct::unpackFactor(BlockRows &rows, int64_t index,
-                                  bool isPair) const {
-  Type type = layout.scheme.getFactorType();
-  Builder b(type.getContext());
-  Expr halves;
-  if (layout.scheme.isSearched()) {
-    auto [word, place] = std::div(index, PanelLayout::kFactorsPerWord);
-    int64_t bits = type.getIntOrFloatBitWidth();
-    Expr stored =
-        rows.loadField(layout.getFactorWordOffset(word), b.getI16Type())
-            .zeroExtend(b.getI32Type());
-    halves = (stored | stored << 16).bitcast(b.getI16Type());
-    halves = shiftRight(halves << (16 - (place + 1) * bits), 16 - bits)
-                 .bitcast(b.getI32Type());
-  } else {
-    halves = widenFactors(rows.loadFactors(index / 4), index % 4,
-                          index % 4 + isPair, type);
-  }
-  return hasQuads && !isPair ? shiftRight(halves, 16) : halves;
-}
-
 Expr ByteDotProduct::unpackWord(BlockRows &rows, int64_t word) const {
   if (word < list.factors)
     return rows.loadQuad(word);
-  if (word < list.offsetFactors)
-    return unpackFactor(rows, word - list.factors, /*isPair=*/false);
+  if (word < list.offsetFactors) {
+    Expr twice = rows.loadFactorPair(word - list.factors, /*isTwice=*/true);
+    return hasQuads ? twice.apply<arith::ShRSIOp>(Value(twice.like(16)))
+                    : twice;
+  }
   if (word < list.scale)
-    return unpackFactor(rows, getSpans() + (word - list.offsetFactors) * 2,
-                        /*isPair=*/true);
+    return rows.loadFactorPair(getSpans() + (word - list.offsetFactors) * 2,
+                               /*isTwice=*/false);
   bool isScale = word == list.scale;
   Expr number;
   if (hasFactors()) {
@@ -240,17 +197,24 @@ Expr ByteDotProduct::unpackWord(BlockRows &rows, int64_t word) const {
 
 void ByteDotProduct::unpackBlock(KernelBuilder &b, Pointer block,
                                  Pointer to) const {
-  BlockRows rows(b, layout, block, 0, kRows, isCentered());
-  // Quads share their loads unless a store comes between them.
-  constexpr int64_t kBatch = 8;
-  for (int64_t first = 0; first < list.end; first += kBatch) {
-    Exprs words = llvm::map_to_vector(
-        llvm::seq(first, std::min(first + kBatch, list.end)),
-        [&](int64_t word) { return unpackWord(rows, word); });
-    for (auto [i, word] : llvm::enumerate(words))
-      (to + PanelLayout::getWordOffset(first + static_cast<int64_t>(i)))
-          .storeBytes(word);
-  }
+  auto copyWords = [&](Pointer from, int64_t begin, int64_t end, Pointer into) {
+    BlockRows rows(b, layout, from, 0, kRows, isCentered());
+    // Words share their loads unless a store comes between them.
+    constexpr int64_t kBatch = 8;
+    for (int64_t first = begin; first < end; first += kBatch) {
+      auto batch = llvm::seq(first, std::min(first + kBatch, end));
+      Exprs words = llvm::map_to_vector(
+          batch, [&](int64_t word) { return unpackWord(rows, word); });
+      for (auto [word, value] : llvm::zip_equal(batch, words))
+        (into + PanelLayout::getWordOffset(word)).storeBytes(value);
+    }
+  };
+  int64_t quads = getStepQuads(), steps = layout.getQuads() / quads;
+  b.loop(0, steps, 1, [&](Expr step) {
+    copyWords(block + step * (layout.getScaleOffset() / steps), 0, quads,
+              to + step * PanelLayout::getWordOffset(quads));
+  });
+  copyWords(block, list.factors, list.end, to);
 }
 
 Expr ByteDotProduct::broadcast(KernelBuilder &b, Pointer records, int64_t token,

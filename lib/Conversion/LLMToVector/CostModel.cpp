@@ -68,6 +68,9 @@ int64_t CostModel::chooseRegisterTokens() const {
   bool isArm = cpu.hasFeature("neon");
   if (isArm && isInt8)
     return kNeonTileTokens;
+  // Without vectors, one token's sums already fill the registers.
+  if (!isArm && !cpu.hasFeature("sse2") && !cpu.hasFeature("v"))
+    return 1;
   // Byte products have narrow and wide sums. Arm takes no operand from memory,
   // and loads several ahead.
   int64_t spare = width + (isArm ? 8 : 2), perToken = width * (isInt8 ? 2 : 1);

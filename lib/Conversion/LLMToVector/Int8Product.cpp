@@ -3,7 +3,9 @@
 #include "Int8Product.h"
 
 #include "ByteDot.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -44,10 +46,46 @@ Affine BlockRows::loadAffine(int64_t span) {
   return affine;
 }
 
-Expr BlockRows::loadFactors(int64_t quad) {
-  return layout.unpackFactors(quad, [&](int64_t word) {
-    return loadField(layout.getFactorWordOffset(word), b.getI32Type());
-  });
+static Expr shiftRight(Expr value, int64_t bits) {
+  return value.apply<arith::ShRSIOp>(Value(value.like(bits)));
+}
+
+/// Bytes `low` and `high` of each word of `quads`, as its two i16.
+static Expr widenFactors(Expr quads, int64_t low, int64_t high, Type factor) {
+  Builder &b = quads.getBuilder();
+  Expr bytes = quads.bitcast(b.getI8Type());
+  int64_t zero = cast<VectorType>(bytes.getType()).getNumElements();
+  bool isSigned = factor.isSignedInteger();
+  SmallVector<int64_t> mask;
+  for (int64_t word = 0; word < zero; word += 4)
+    for (int64_t byte : {word + low, word + high})
+      mask.append({byte, isSigned ? byte : zero});
+  Expr pairs =
+      bytes.apply<vector::ShuffleOp>(Value(bytes.like(0)), ArrayRef(mask))
+          .bitcast(b.getI16Type());
+  if (isSigned) {
+    int64_t spare = 8 - factor.getIntOrFloatBitWidth();
+    pairs = shiftRight(pairs << spare, 8 + spare);
+  }
+  return pairs.bitcast(b.getI32Type());
+}
+
+Expr BlockRows::loadFactorPair(int64_t index, bool isTwice) {
+  Type type = layout.scheme.getFactorType();
+  if (!layout.scheme.isSearched()) {
+    Expr quad = layout.unpackFactors(index / 4, [&](int64_t word) {
+      return loadField(layout.getFactorWordOffset(word), b.getI32Type());
+    });
+    return widenFactors(quad, index % 4, index % 4 + !isTwice, type);
+  }
+  assert(isTwice && "only the factors of offsets come in pairs");
+  auto [word, place] = std::div(index, PanelLayout::kFactorsPerWord);
+  int64_t bits = type.getIntOrFloatBitWidth();
+  Expr stored = loadField(layout.getFactorWordOffset(word), b.getI16Type())
+                    .zeroExtend(b.getI32Type());
+  Expr halves = (stored | stored << 16).bitcast(b.getI16Type());
+  return shiftRight(halves << (16 - (place + 1) * bits), 16 - bits)
+      .bitcast(b.getI32Type());
 }
 
 std::pair<Expr, Expr> Int8Product::roundGroup(KernelBuilder &b, Pointer input,
@@ -57,6 +95,35 @@ std::pair<Expr, Expr> Int8Product::roundGroup(KernelBuilder &b, Pointer input,
   Expr absMax = maxLanes(magnitude(values).bitcast(b.getI32Type()))
                     .bitcast(b.getF32Type());
   return {computeActivationCode(values, absMax), absMax};
+}
+
+Expr Int8Product::roundInSteps(
+    KernelBuilder &b, Pointer input, int64_t count, int64_t step,
+    function_ref<void(Expr, Expr, Expr)> body) const {
+  int64_t whole = count / step * step;
+  auto load = [&](Expr first, int64_t lanes) {
+    return padLanes((input + first).load(lanes).toF32(), step);
+  };
+  // As integers, magnitudes keep their order and NaN is the largest.
+  auto getSizes = [&](Expr values) {
+    return magnitude(values).bitcast(b.getI32Type());
+  };
+  Expr rest =
+      whole < count ? load(b.index(whole), count - whole) : b.splat(0, step);
+  Expr sizes = b.loop(0, whole, step, getSizes(rest),
+                      [&](Expr first, Exprs most) -> Exprs {
+                        return {maximum(most[0], getSizes(load(first, step)))};
+                      })[0];
+  Expr absMax = maxLanes(sizes).bitcast(b.getF32Type());
+  Expr scale = computeActivationScale(absMax);
+  b.loop(0, whole, step, [&](Expr first) {
+    body(first, computeActivationCode(load(first, step), absMax), scale);
+  });
+  b.loop(whole, getGroupSize(), step, [&](Expr first) {
+    Expr values = select(first < count, rest, 0);
+    body(first, computeActivationCode(values, absMax), scale);
+  });
+  return scale;
 }
 
 void Int8Product::prefetchForQuad(Pointer block, int64_t quad) const {

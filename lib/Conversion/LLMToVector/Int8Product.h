@@ -20,7 +20,8 @@ public:
   Expr loadQuad(int64_t quad) const;
   /// What the codes of `loadQuad` mean.
   Affine loadAffine(int64_t span);
-  Expr loadFactors(int64_t quad);
+  /// Factor `index` and the next one, or the same twice, as the i16 of a word.
+  Expr loadFactorPair(int64_t index, bool isTwice);
   /// Elements from the byte `start` on. Each is loaded once, so that LLVM also
   /// shares the work on it.
   Expr loadField(int64_t start, Type element);
@@ -66,6 +67,11 @@ protected:
   /// zeros, and their largest magnitude.
   std::pair<Expr, Expr> roundGroup(KernelBuilder &b, Pointer input,
                                    int64_t count) const;
+  /// Gives `body` those codes, `step` at a time, between their first index and
+  /// their scale, which it also returns.
+  Expr roundInSteps(KernelBuilder &b, Pointer input, int64_t count,
+                    int64_t step,
+                    function_ref<void(Expr, Expr, Expr)> body) const;
   /// Prefetches a share of `block` for each run of 32 codes, as it starts with
   /// `quad`. A large block at once would stall on the CPU's queue of misses.
   void prefetchForQuad(Pointer block, int64_t quad) const;

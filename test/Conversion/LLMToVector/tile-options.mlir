@@ -10,7 +10,7 @@
 !h = tensor<?x2x16xf32>
 !q = !llm.quantized<64x64, q4_0>
 func.func @f(%x: !x, %q: !q, %h: !h) -> (!x, !h) {
-  // CHECK: array<i64: 5, 260, 16, 256>
+  // CHECK: array<i64: 5, 260, 16, 128>
   %y = llm.quantized_matmul %x, %q : !x, !q -> !x
   // CHECK: array<i64: 4, 8, 32, 32>
   %z = llm.quantized_matmul %y, %q {llm.tiles = array<i64: 4, 8, 32, 32>} : !x, !q -> !x
