@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 
 static constexpr size_t kDefaultBytes = size_t{2} << 30, kHugePage = 2 << 20;
-static constexpr size_t kLineWords = 8, kAheadWords = 256;
+static constexpr size_t kLineWords = 8, kAheadWords = 448;
 static constexpr double kSeconds = 0.25;
 
 /// A load of one word brings in its whole cache line. The buffer must go on for
