@@ -15,15 +15,17 @@
 
 static constexpr size_t kDefaultBytes = size_t{2} << 30, kHugePage = 2 << 20;
 static constexpr size_t kLineWords = 8, kAheadWords = 448;
-static constexpr double kSeconds = 0.25;
+static constexpr double kSeconds = 0.2;
 
 /// A load of one word brings in its whole cache line. The buffer must go on for
-/// `kAheadWords` more.
-static uint64_t sumLines(std::span<const uint64_t> words) {
+/// `kAheadWords` more. A `Factor` other than 1 paces the loop by the latency of
+/// a multiply.
+template <uint64_t Factor>
+static uint64_t foldLines(std::span<const uint64_t> words) {
   uint64_t sum = 0;
   for (size_t i = 0; i < words.size(); i += kLineWords) {
     __builtin_prefetch(words.data() + i + kAheadWords);
-    sum += words[i];
+    sum = (sum ^ words[i]) * Factor;
   }
   return sum;
 }
@@ -49,9 +51,16 @@ int main(int argc, char **argv) {
   std::fill_n(words, room / sizeof(uint64_t), 1);
 
   size_t share = bytes / sizeof(uint64_t) / kLineWords / threads * kLineWords;
-  Rates lines = measureRates(threads, kSeconds, [&](size_t thread) {
-    return static_cast<double>(sumLines({words + thread * share, share}));
-  });
+  // Some CPUs drop prefetches that come too fast, and read more when paced.
+  double rate = 0;
+  for (auto sum : {foldLines<1>, foldLines<0x9e3779b97f4a7c15>}) {
+    Rates rates = measureRates(threads, kSeconds, [&](size_t thread) {
+      [[maybe_unused]] volatile uint64_t kept =
+          sum({words + thread * share, share});
+      return static_cast<double>(share * sizeof(uint64_t));
+    });
+    rate = std::max(rate, rates.mean);
+  }
   std::free(words);
-  std::printf("%.0f\n", lines.mean * kLineWords * sizeof(uint64_t));
+  std::printf("%.0f\n", rate);
 }
