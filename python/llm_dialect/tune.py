@@ -123,6 +123,8 @@ def is_faster(default: Times, candidate: Times) -> bool:
     # The standard error of a median, from a spread that one interrupted sample cannot inflate.
     error = 1.86 * np.median(abs(gains - gain), axis=0) / math.sqrt(len(gains))
     won = gain > np.maximum(_LEAST_GAIN, _STANDARD_ERRORS * error)
+    # On a busy machine a few samples misjudge their own spread, which a sign test does not need.
+    won &= (gains > 0).sum(axis=0) >= len(gains) / 2 + 1.3 * math.sqrt(len(gains))
     return bool(won.any() and gain.min() > -_LEAST_GAIN and gain.sum() > _LEAST_GAIN)
 
 
