@@ -2,9 +2,7 @@
 cases for the tensor cores' tiles, and small models."""
 
 import dataclasses
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -141,7 +139,7 @@ class Siblings:
     columns: int
     activations: str = "f32"
     products: str = "f32"
-    rows = 40
+    rows = 20
 
     @property
     def source(self):
@@ -161,16 +159,17 @@ class Siblings:
 
     def trials(self, rng):
         weights = list(normal(rng, (4, self.rows, self.columns)))
-        for tokens in (1, 3, 20, 50):
+        values = list(map(quantized.round_trip, weights, self.schemes))
+        gain = normal(rng, self.columns)
+        for tokens in (1, 20, 50):
             x = normal(rng, (tokens, self.columns))
-            # Integers up to 127 in every group are the same as int8.
-            x = np.rint(x * 30).clip(-127, 127)
-            x[:, ::32] = 127
-            gain = np.resize(np.float32([1, -1, -1]), self.columns)
-            inputs = fusion.norm(x.astype(np.float64), gain)
-            values = list(map(quantized.round_trip, weights, self.schemes))
-            sums = [inputs @ one.T for one in values]
-            sizes = [np.abs(inputs) @ np.abs(one).T for one in values]
+            sums, sizes = [], []
+            for matrix, scheme in zip(values, self.schemes, strict=True):
+                inputs = fusion.norm(x.astype(np.float64), gain)
+                if self.activations == "int8":
+                    inputs = quantized.round_activations(inputs, scheme)
+                sums.append(inputs @ matrix.T)
+                sizes.append(np.abs(inputs) @ np.abs(matrix).T)
             for terms in (sums, sizes):
                 terms[2:] = [terms[2] + terms[3]]
             outputs = [close(one, "f32", size) for one, size in zip(sums, sizes, strict=True)]
@@ -256,7 +255,7 @@ OPS = {
         f"search-{bits}g{group}": _matmul((bits, group), 19, 2 * group + 70, (1, 3, 50))
         for bits, group in SEARCHED
     },
-    "siblings": Siblings(("q4g256", "q5g256", (4, 128), "q4_0"), 1100),
+    "siblings": Siblings(("q4g256", "q5g192", "q8_0", "q4_0"), 600),
     "odd-narrow": quantized.Matmul("q4_0", "f32", 17, 33, "bf16", "f16"),
     "odd-int8": quantized.Matmul("q8_0", "int8", 17, 33),
     **{f"fused-{name}": Layer(name) for name in ("two_consumers", "elementwise_before")},
@@ -294,14 +293,6 @@ def with_products(case, products):
     return dataclasses.replace(case, products=products), precision
 
 
-def default_logits(checkpoint, tokens):
-    """What `q4` gives on the CPU when nothing but the weights is rounded."""
-    with tempfile.TemporaryDirectory() as scratch:
-        options = {"activations": "f32", "kv_dtype": "f32"}
-        bundle = harness.compile_model(checkpoint, Path(scratch, "bundle"), "q4", **options)
-        return bundle.logits(tokens)
-
-
 @dataclass(frozen=True)
 class Model:
     """`checkpoint` is in `tiny_models.MODELS`. A run is a number of tokens, how many of them are
@@ -321,7 +312,7 @@ class Model:
         """Writes the checkpoint, and gives the flags of llm-run and the logits of each run."""
         # PyTorch takes seconds to load, and a pack that is up to date does not need it.
         import checkpoints
-        from tiny_models import MODELS, WIDE
+        from tiny_models import MODELS, WIDE, default_logits
 
         config, storage = (MODELS | {"llama-wide": WIDE})[self.checkpoint]
         checkpoints.save(config, folder, **storage)

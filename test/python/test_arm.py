@@ -13,12 +13,13 @@ import checkpoints
 import harness
 import test_ops_attention as attention
 import test_ops_quantized as quantized
+import test_ops_search as search
 from op_suite import Cache, check, normal, numbered
 from oracles import INTEGER_SCHEMES, relative_l2
 from test_embedding import EXAMPLE, INCLUDE, PROMPT
 from test_ops_int8_cache import SHORT, Int8Cache, Int8Paged
 from test_ops_quantized import CUSTOM, Matmul
-from tiny_models import EXACT, INT8, assert_matches
+from tiny_models import EXACT, INT8, assert_matches, default_logits
 
 # The variant that each of qemu's CPUs should pick.
 CPUS = {"cortex-a53": "baseline", "cortex-a76": "dotprod", "max": "i8mm"}
@@ -79,6 +80,15 @@ def test_model(scheme, tolerance, cpu, checkpoint, model):
     bundle = Emulated(model(scheme), cpu)
     assert_matches(bundle, checkpoint, scheme, tolerance, count=37, decode_from=29)
     assert json.loads(bundle.benchmark().stdout)["variant"] == CPUS[cpu]
+
+
+def test_default_scheme(checkpoint, tmp_path):
+    tokens = checkpoints.random_tokens(12)
+    expected = default_logits(checkpoint, tokens)
+    bundle = harness.compile_model(checkpoint, tmp_path / "bundle", "q4", target="android")
+    for cpu in CPUS:
+        actual = Emulated(bundle.folder, cpu).logits(tokens, decode_from=9)
+        assert relative_l2(actual, expected) < INT8
 
 
 def with_variants(folder, copy, edit):
@@ -154,12 +164,16 @@ MATMULS = numbered(
         Matmul("q4f32_1", "int8", 1, 33, "f16", "bf16"),
         *(Matmul(scheme, "int8", 19, 2 * scheme[1] + 1) for scheme in CUSTOM),
         Tiled("q4_0", "int8", 19, 100),
+        Matmul("q4g256", "int8", 19, 600),
+        Matmul("q5g192", "int8", 17, 200),
+        Matmul((3, 96), "int8", 5, 100),
     ]
 )
 # These have the same code on every CPU.
 FLOAT_MATMULS = {
     "floats": Matmul("q0f16", "f32", 19, 301),
     "codes": Matmul("q4_0", "f32", 19, 301),
+    "levels": Matmul("q4g192", "f32", 19, 301),
 }
 ATTENTIONS = {
     "attention": attention.Paged(6, Cache(2, 40, "f16", 32), window=50),
@@ -188,6 +202,20 @@ def test_matmul(cpu, name, call, rng):
             call(cpu, name), [case.trial(normal(rng, (tokens, case.columns), case.input), weight)]
         )
     quantized.test_matmul_of_extreme_codes(call(cpu, name), case)
+
+
+@each_cpu
+@pytest.mark.parametrize("name", ["matmul9", "matmul10", "matmul11"])
+def test_sums_of_levels_do_not_overflow(cpu, name, call, rng):
+    search.test_sums_of_levels_do_not_overflow(call(cpu, name), MATMULS[name], rng)
+
+
+@each_cpu
+def test_short_last_tiles(cpu, call, rng):
+    case = MATMULS["matmul9"]
+    weight = normal(rng, (case.rows, case.columns))
+    for tokens in (2, 3, 7, 28):
+        check(call(cpu, "matmul9"), [case.trial(normal(rng, (tokens, case.columns)), weight)])
 
 
 @each_cpu

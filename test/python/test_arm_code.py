@@ -11,7 +11,7 @@ from test_ops_attention import Paged
 from test_ops_quantized import matrix_type
 
 FEATURES = "--mattr=+dotprod,+i8mm"
-SCHEMES = ["q4f16_0", "q3f16_0", "q8_0"]
+SCHEMES = ["q4g256", "q4f16_0", "q3f16_0", "q8_0"]
 
 
 def matmul(scheme, activations):
@@ -119,10 +119,18 @@ def share_of_peak(loop, *model):
     return count(loop, "^sdot") / 2 / cycles
 
 
-def test_prefill_speed_on_cortex_a76(loops):
-    (loop,) = loops(matmul("q4f16_0", "int8"), "^sdot", r"llm\.block\..*\.dotprod")
+@pytest.mark.parametrize("scheme", ["q4g256", "q4f16_0"])
+def test_prefill_speed_on_cortex_a76(scheme, loops):
+    # The others are those of shorter last tiles.
+    loop = max(loops(matmul(scheme, "int8"), "^sdot", r"llm\.block\..*\.dotprod"), key=len)
     # The Neoverse N1 has the A76's pipelines, and both decode four instructions a cycle.
     assert share_of_peak(loop, "-mcpu=neoverse-n1", "-dispatch=4") >= 0.7
     # For `cortex-a76` LLVM has only the model of an A57, whose f32 multiplies take twice as long.
     # The two that scale every eight sdot then allow two thirds of the peak at most.
     assert share_of_peak(loop, "-mcpu=cortex-a76") >= 0.6
+
+
+def test_decode_speed_on_cortex_a76(loops):
+    """Each sdot needs a shift or a mask and a lookup, which allows a third of the peak."""
+    (loop,) = loops(matmul("q4g256", "int8"), "^sdot", r"llm\.row\..*\.dotprod")
+    assert share_of_peak(loop, "-mcpu=neoverse-n1", "-dispatch=4") >= 0.25

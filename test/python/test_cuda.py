@@ -16,7 +16,7 @@ ARCHITECTURES = {"sm_80": 80, "sm_89": 89, "sm_90": 90, "sm_90a": 90}
 SLOW = ("large-", "huge-", "head128-")
 # These run with f16 products on both architectures.
 HOT = {"head128", "paged4", "tile-q4_0", "odd-e4m3_e4m3_f16", "fp8-e4m3_e4m3_f16"}
-HOT |= {"search-4g192", "search-4g256", "siblings"}
+HOT |= {"search-4g192", "search-4g256"}
 MODELS = [
     ("llama-e4m3_e4m3_f16", "sm_89-f32"),
     ("llama-q4_0", "sm_80-f16"),
@@ -32,6 +32,9 @@ def list_jobs():
     for i, name in enumerate(ops):
         pair = ["sm_80", "sm_90a"][:: 1 if i % 2 else -1]
         chosen = [f"{one}-f32" for one in (ARCHITECTURES if "casts" in name else pair[:1])]
+        # Other devices test the general schedules of these.
+        if name.startswith(("search-", "siblings")):
+            chosen = []
         if cuda_cases.with_products(cuda_cases.OPS[name], "f16"):
             chosen += [f"{one}-f16" for one in (pair if name in HOT else pair[1:])]
         yield from (("ops", name, variant) for variant in chosen)
@@ -51,6 +54,18 @@ def test_case(stage, name, variant, packer):
     runner = cuda_runner.Runner(packer.store.folder, harness.BIN / "llm-run", timeout=300)
     with mock.patch.dict(os.environ, harness.cuda_env(), FAKE_CUDA_CAPABILITY=str(capability)):
         assert runner.run(job) == []
+
+
+def test_default_scheme_adds_no_launch_to_a_layer(checkpoint, compile_model, tmp_path):
+    def count_launches(scheme):
+        bundle = compile_model(checkpoint("llama3-bf16-tied"), scheme, device="cuda:sm_80")
+        log = tmp_path / f"{scheme}.log"
+        bundle.env |= {"FAKE_CUDA_SKIP_KERNELS": "1", "FAKE_CUDA_LOG": str(log)}
+        bundle.logits([1])
+        return len(re.findall(r"grid=", log.read_text()))
+
+    # The embedding undoes the balance of the head that it is tied to.
+    assert count_launches("q4") == count_launches("q4_0") + 1
 
 
 def test_windows(checkpoint, compile_model):

@@ -1,13 +1,17 @@
-"""Models on Vulkan, under the validation layers, give transformers' logits."""
+"""Models on GPUs, mostly Vulkan under the validation layers, give transformers' logits."""
 
+import functools
 import re
 
 import numpy as np
 import pytest
 
+import cuda_cases
 import harness
-from op_suite import assert_close, attend, normal
-from tiny_models import EXACT, INT8, assert_matches
+from checkpoints import random_tokens
+from op_suite import assert_close, attend, check, normal
+from oracles import relative_l2
+from tiny_models import EXACT, INT8, assert_matches, default_logits
 
 FP8 = "e4m3_e4m3_f16"
 
@@ -21,6 +25,31 @@ def test_quantized(name, scheme, subgroups, device, checkpoint, compile_model):
     folder = checkpoint(name)
     bundle = compile_model(folder, scheme, kv_dtype="f32", device=device)
     assert_matches(bundle.using(subgroups=subgroups), folder, scheme, EXACT, count=67)
+
+
+@pytest.fixture(scope="module")
+def tied(checkpoint):
+    """In `q4` its head is balanced, and that and its values have 5 bits."""
+    folder, tokens = checkpoint("llama3-bf16-tied"), random_tokens(52)
+    return folder, tokens, default_logits(folder, tokens)
+
+
+@pytest.mark.parametrize(
+    ("device", "products"),
+    [("metal", "f32"), ("vulkan:baseline", "f32"), ("opencl", "f32"), ("cuda:sm_90a", "f16")],
+)
+def test_default_scheme(device, products, tied, compile_model):
+    folder, tokens, expected = tied
+    options, tolerance = cuda_cases.MODELS["head128-q4"].options(products)
+    actual = compile_model(folder, "q4", device=device, **options).logits(tokens, decode_from=50)
+    for part in (slice(50), slice(50, None)):
+        assert relative_l2(actual[part], expected[part]) < tolerance
+
+
+def test_siblings_round_activations_in_their_own_groups(compile_mlir, rng):
+    case = cuda_cases.Siblings(("q4_0", "q3f16_0", "q8_0", "q4_0"), 70, "int8")
+    bundle = compile_mlir(f"func.func @f{case.source}", device="vulkan:baseline")
+    check(functools.partial(bundle.call, "f"), case.trials(rng))
 
 
 def test_gpt2_with_an_f16_cache_and_int8_activations(checkpoint, compile_model):

@@ -8,6 +8,7 @@ import test_ops_attention as attention
 import test_ops_cache as cache
 import test_ops_layers as layers
 import test_ops_quantized as quantized
+import test_ops_search as search
 from op_suite import check
 from test_opencl import assert_plain_opencl
 
@@ -21,6 +22,7 @@ SAMPLE = [
     (layers, "rope11"),
     (quantized, "roundtrip7"),
     (quantized, "matmul38"),
+    (search, "roundtrip0"),
 ]
 
 

@@ -8,10 +8,14 @@ import iree.runtime
 import numpy as np
 import pytest
 
+import checkpoints
 import harness
 import tensor_files
 from op_suite import assert_close, attend, normal, rope, tensor
-from oracles import round_trip
+from oracles import relative_l2
+from test_ops_quantized import SEARCHED, matrix_type, round_trip
+from test_ops_search import balance_factors
+from tiny_models import EXACT, default_logits
 
 CMAKE_CACHE = (harness.BIN.parent / "CMakeCache.txt").read_text()
 LLVM = Path(re.search(r"^MLIR_DIR:\w+=(.*)", CMAKE_CACHE, re.MULTILINE)[1]).resolve().parents[2]
@@ -136,6 +140,33 @@ def test_to_quant_and_back(scheme, linear, compile_mlir):
     source = opt(source, "--convert-quant-to-llm", "--llm-normalize-ops", "--llm-hoist-weights")
     assert re.findall(r"= ((?:llm|quant)\.\w+)", source) == ["llm.quantized_matmul"]
     assert_close(compile_mlir(source).call("f", x), expected)
+
+
+@pytest.mark.parametrize("scheme", SEARCHED)
+def test_searched_to_quant(scheme, rng):
+    weight, gain = normal(rng, (5, 250)), normal(rng, 250) * 4
+    weight[1, :100] = 0
+    matrix = matrix_type(5, 250, scheme)
+    source = f"""func.func @f() -> tensor<5x250xf32> {{
+      %w = {constant(weight)}
+      %gain = {constant(gain)}
+      %q = llm.quantize %w balance(%gain : tensor<250xf32>) : tensor<5x250xf32> -> {matrix}
+      %y = llm.dequantize %q : {matrix} -> tensor<5x250xf32>
+      return %y : tensor<5x250xf32>
+    }}"""
+    actual = run_upstream(opt(source, "--convert-llm-to-quant"), "f", [])
+    np.testing.assert_array_equal(
+        actual, round_trip(weight * balance_factors(gain), scheme).ravel()
+    )
+
+
+def test_default_scheme_to_quant_and_back(checkpoint, compile_mlir):
+    folder, tokens = checkpoint("llama3-bf16-tied"), checkpoints.random_tokens(5)
+    source = harness.tool("llm-translate", "--import-model", folder).stdout
+    source = opt(source, quantize("q4 kv-dtype=f32"), "--convert-llm-to-quant")
+    assert "!llm.quantized" not in source
+    actual = compile_mlir(opt(source, "--convert-quant-to-llm")).logits(tokens)
+    assert relative_l2(actual, default_logits(folder, tokens)) < EXACT
 
 
 def nested(scales, zeros):

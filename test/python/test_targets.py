@@ -17,7 +17,8 @@ import checkpoints
 import tensor_files
 import tokenizer_files
 from harness import BIN, ROOT, Bundle, llmc, run, tool
-from oracles import relative_l2, round_trip
+from oracles import relative_l2
+from test_ops_quantized import Matmul, round_trip
 
 # The platform, minimum version and CPU type of each Mach-O target.
 APPLE = {
@@ -223,7 +224,15 @@ def test_the_runtime_sees_the_features_that_llvm_sees(cpu, bundles, tmp_path):
     assert missing == [name for name in wanted.split() if name not in present]
 
 
-def test_riscv_code_runs(rng, tmp_path):
+@pytest.mark.parametrize("target", ["riscv64-linux-gnu", "x86_64-linux-gnu cpu=x86-64"])
+def test_searching_needs_no_helper(target, tmp_path):
+    emit(lower(f"func.func @f{Matmul('q4g192', 'int8', 16, 192).source}", target), tmp_path / "b")
+    assert run(["llvm-nm-22", "--undefined-only", tmp_path / "b" / "model.o"]).stdout == ""
+
+
+# With 100 columns, `q4` has groups of 128.
+@pytest.mark.parametrize(("option", "scheme"), [("q4f16_0", "q4f16_0"), ("q4", (4, 128))])
+def test_riscv_code_runs(option, scheme, rng, tmp_path):
     x, w = (rng.normal(size=shape).astype(np.float32) for shape in [(4, 100), (100, 100)])
     file = tensor_files.save(tmp_path / "w.safetensors", {"w": w})
     source = f"""func.func @f(%x: tensor<4x100xf32>) -> tensor<4x100xf32> {{
@@ -232,7 +241,7 @@ def test_riscv_code_runs(rng, tmp_path):
           outs(%x : tensor<4x100xf32>) -> tensor<4x100xf32>
       return %y : tensor<4x100xf32> }}"""
     folder, program = tmp_path / "bundle", tmp_path / "program"
-    emit(lower(source, "riscv64-linux-gnu", "--llm-quantize-weights=scheme=q4f16_0"), folder)
+    emit(lower(source, "riscv64-linux-gnu", f"--llm-quantize-weights=scheme={option}"), folder)
     flags = "--target=riscv64-linux-gnu -O1 -ffreestanding -nostdlib -static -fuse-ld=lld -e start"
     sources = [ROOT / "test" / "python" / "inputs" / "riscv_main.c", folder / "model.o"]
     options = ["-DROWS=4", "-DCOLUMNS=100", f"-I{INCLUDE}", f"-I{folder}", "-o", program]
@@ -245,4 +254,4 @@ def test_riscv_code_runs(rng, tmp_path):
     with (tmp_path / "input").open("rb") as stream:
         output = subprocess.check_output(["qemu-riscv64", program], stdin=stream, timeout=60)
     actual = np.frombuffer(output, np.float32).reshape(x.shape)
-    assert relative_l2(actual, x + x @ round_trip(w.T, "q4f16_0").T) < 1e-2
+    assert relative_l2(actual, x + x @ round_trip(w.T, scheme).T) < 1e-2

@@ -1,8 +1,12 @@
 """The small models that every target is tested on, and how closely it must match."""
 
+import tempfile
+from pathlib import Path
+
 import torch
 
 import checkpoints
+import harness
 from checkpoints import gpt2, llama, random_tokens
 from oracles import relative_l2
 
@@ -57,6 +61,14 @@ WIDE = (
     ),
     {},
 )
+
+
+def default_logits(checkpoint, tokens):
+    """What `q4` gives on the CPU when nothing but the weights is rounded."""
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {"activations": "f32", "kv_dtype": "f32"}
+        bundle = harness.compile_model(checkpoint, Path(scratch, "bundle"), "q4", **options)
+        return bundle.logits(tokens)
 
 
 def assert_matches(bundle, folder, scheme, tolerance, *, count=107, decode_from=61):

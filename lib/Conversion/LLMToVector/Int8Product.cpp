@@ -20,9 +20,10 @@ Expr BlockRows::loadQuad(int64_t quad) const {
   });
   if (layout.scheme.hasLevels())
     codes = lookUpBytes(b, codes.bitcast(b.getI8Type()), [&](Expr code) {
-      return computeLevel(code - layout.scheme.getZeroPoint()) - kLowestLevel;
+      return computeLevel(code - layout.scheme.getZeroPoint()) -
+             (isCentered ? 0 : kLowestLevel);
     });
-  if (isCentered)
+  else if (isCentered)
     codes = codes.bitcast(b.getI8Type()) - getCenter();
   return codes.bitcast(b.getI32Type());
 }

@@ -16,7 +16,8 @@ public:
         isCentered(isCentered) {}
 
   /// Four codes in each word. Centered ones have lost their zero point, or 128
-  /// if they have offsets. Levels come in their place, counted from the lowest.
+  /// if they have offsets. Levels come in their place, counted from the lowest
+  /// unless they are centered.
   Expr loadQuad(int64_t quad) const;
   /// What the codes of `loadQuad` mean.
   Affine loadAffine(int64_t span);
@@ -43,16 +44,20 @@ private:
 class Int8Product : public PanelProduct {
 public:
   /// `takesUnsigned` is whether the CPU can multiply codes of up to 255.
-  Int8Product(QuantizedType type, bool takesUnsigned)
-      : PanelProduct(type), takesUnsigned(takesUnsigned) {}
+  Int8Product(QuantizedType type, bool takesUnsigned,
+              bool centersLevels = false)
+      : PanelProduct(type), takesUnsigned(takesUnsigned),
+        centersLevels(centersLevels) {}
 
 protected:
   int64_t getGroupSize() const { return layout.scheme.getGroupSize(); }
   int64_t getSpan() const { return layout.scheme.getSpan(); }
   int64_t getSpans() const { return layout.scheme.getSpansPerGroup(); }
   bool hasOffsets() const { return layout.scheme.hasOffsets(); }
-  /// Whether codes are too large to be multiplied as they are.
+  /// Codes are if they are too large to be multiplied as they are.
   bool isCentered() const {
+    if (layout.scheme.hasLevels())
+      return centersLevels;
     return !takesUnsigned && getLargestCode() > INT8_MAX;
   }
   /// Of the bytes that `BlockRows` loads, if it does not center them: the one
@@ -80,7 +85,7 @@ protected:
                                    int64_t lanes) const;
 
 private:
-  bool takesUnsigned;
+  bool takesUnsigned, centersLevels;
 };
 
 } // namespace mlir::llm

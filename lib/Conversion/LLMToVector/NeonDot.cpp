@@ -7,16 +7,13 @@
 using namespace mlir;
 using namespace mlir::llm;
 
-NeonDot::NeonDot(Instruction instruction, Pointer start, int64_t maxProduct)
-    : instruction(instruction), start(start), maxProduct(maxProduct) {
+NeonDot::NeonDot(Instruction instruction, std::function<Expr()> getStart,
+                 int64_t maxProduct)
+    : instruction(instruction), getStart(std::move(getStart)),
+      maxProduct(maxProduct) {
   // SMLAL needs the register for its i16 first.
   if (instruction != Instruction::SMLAL)
     total = getTotal();
-}
-
-Expr NeonDot::getTotal() const {
-  return total ? total
-               : start.loadAs(start.offset.getBuilder().getI32Type(), kWidth);
 }
 
 void NeonDot::add(Expr codes, Expr inputs) {

@@ -23,18 +23,19 @@ public:
     SMMLA
   };
 
-  /// The sums begin as the register at `start`. No product of two bytes is
-  /// larger in magnitude than `maxProduct`.
-  NeonDot(Instruction instruction, Pointer start, int64_t maxProduct);
+  /// The sums begin as what `getStart` gives. Sums of 16 bits take as many
+  /// products of two bytes as would fit if each were `maxProduct`.
+  NeonDot(Instruction instruction, std::function<Expr()> getStart,
+          int64_t maxProduct);
 
   void add(Expr codes, Expr inputs);
   Expr finish();
 
 private:
-  Expr getTotal() const;
+  Expr getTotal() const { return total ? total : getStart(); }
 
   Instruction instruction;
-  Pointer start;
+  std::function<Expr()> getStart;
   Expr total;
   /// SMLAL's two registers of i16, and how many products each lane has taken.
   Exprs halves;

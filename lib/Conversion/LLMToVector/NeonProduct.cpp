@@ -3,102 +3,34 @@
 // Arm multiplies bytes so fast that scaling each group's sums is a quarter of
 // the work. So the f32 sums stay in registers, and the integer sums need no
 // conversion: they start from the bits of a large float, which they then count
-// up in steps of one. Each span of a group is scaled as a group of its own.
+// up in steps of one. Each span of a group is scaled as a group of its own,
+// except that a single token takes the rule `search`'s factors as integers.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Instructions.h"
 #include "Int8Product.h"
 #include "LLMDialect/Numerics/Formulas.h"
-#include "NeonDot.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "LLMDialect/Numerics/ScaleSearch.h"
+#include "NeonTile.h"
 
 using namespace mlir;
 using namespace mlir::llm;
-using Instruction = NeonDot::Instruction;
+using namespace mlir::llm::neon;
 
 static constexpr int64_t kRows = PanelLayout::kRows;
-static constexpr int64_t kWidth = NeonDot::kWidth;
 /// The rows of a register tile.
 static constexpr int64_t kTileRows = 8;
 /// Within 2^22 of this, which no group's sum reaches, floats are the integers.
 static constexpr double kBias = 0x1.8p23;
 
-static Expr shuffleLanes(Expr first, Expr second, ArrayRef<int64_t> mask) {
-  return first.apply<vector::ShuffleOp>(Value(second), mask);
-}
-
-/// A vector of `count` lanes, of which lane `i` is lane `getLane(i)` of `first`
-/// followed by `second`.
-static Expr shuffleLanes(Expr first, Expr second, int64_t count,
-                         function_ref<int64_t(int64_t)> getLane) {
-  return shuffleLanes(first, second,
-                      llvm::map_to_vector(llvm::seq(count), getLane));
-}
-
 namespace {
-/// A span of a tile of activations, which is the same for every instruction so
-/// that variants share the code that packs it. Eight codes make an octet. Each
-/// octet has a slot for each token; so do the f32 scales, each twice. Then
-/// each token has a register of the value that its integer sums start from.
-/// Last, if there are offsets, come slots of minus the activations' f32 sums.
-struct Record {
-  static constexpr int64_t kSlotBytes = 8;
-
-  Pointer getCodes(int64_t octet, Expr::Operand token) const {
-    return base + (tokens * octet + token) * kSlotBytes;
-  }
-  Pointer getScale(Expr::Operand token) const {
-    return getCodes(octets, token);
-  }
-  Pointer getStart(Expr::Operand token) const {
-    return getCodes(octets + 1, tokens.like(token) * 2);
-  }
-  Pointer getSum(Expr::Operand token) const {
-    return getCodes(octets + 3, token);
-  }
-
-  Pointer base;
-  Expr tokens;
-  int64_t octets;
-};
-
-/// The registers that hold the sums of some rows by some tokens, in that order.
-/// Each has one token by four rows, or for SMMLA two by two.
-struct Tile {
-  int64_t getTokensPerRegister() const {
-    return instruction == Instruction::SMMLA ? 2 : 1;
-  }
-  int64_t getHeight() const { return tokens / getTokensPerRegister(); }
-  int64_t getWidth() const { return rows * getTokensPerRegister() / kWidth; }
-
-  /// The operand of a line of registers, made of its tokens' slots: of each
-  /// slot's `word`, or for SMMLA of all. Two slots are loaded at a time.
-  Expr spread(ArrayRef<Expr> slots, int64_t line, int64_t word) const {
-    if (instruction == Instruction::SMMLA)
-      return slots[line];
-    Expr pair = slots[line / 2];
-    return shuffleLanes(pair, pair, kWidth,
-                        [&](int64_t) { return line % 2 * 2 + word; });
-  }
-  Exprs loadSlots(Pointer first, Type element) const {
-    Exprs slots;
-    for (int64_t token = 0; token < tokens; token += 2)
-      slots.push_back(
-          (first + token * Record::kSlotBytes).loadAs(element, kWidth));
-    return slots;
-  }
-
-  Instruction instruction;
-  int64_t firstToken, tokens, rows;
-};
-
 /// An unpacked span has, as registers for all its rows: the codes of each step
 /// of the dot product, the scales, the scales times `-kBias`, and any offsets.
 class NeonProduct : public Int8Product {
 public:
   NeonProduct(QuantizedType type, MachineAttr cpu, int64_t tileTokens)
-      : Int8Product(type, /*takesUnsigned=*/false),
+      : Int8Product(type, /*takesUnsigned=*/false, /*centersLevels=*/true),
         rowInstruction(cpu.hasFeature("dotprod") ? Instruction::SDOT
                                                  : Instruction::SMLAL),
         tileInstruction(cpu.hasFeature("i8mm") && tileTokens % 2 == 0
@@ -146,9 +78,14 @@ private:
                 Expr scale) const;
   void unpackSpan(KernelBuilder &b, BlockRows &rows, int64_t span,
                   Pointer to) const;
-  Exprs
-  multiplySpan(KernelBuilder &b, const Tile &tile, const Record &record,
-               function_ref<Expr(int64_t step, int64_t i)> getCodes) const;
+  Exprs multiplySpan(KernelBuilder &b, const Tile &tile, const Record &record,
+                     function_ref<Expr(int64_t step, int64_t i)> getCodes,
+                     Expr start = {}) const;
+  Exprs multiplyRowSpan(KernelBuilder &b, Pointer block,
+                        ArrayRef<BlockRows> rows, int64_t span,
+                        const Record &record, Expr start = {}) const;
+  Exprs addSearchedBlock(KernelBuilder &b, Pointer block, Pointer tile,
+                         Expr group, Exprs totals) const;
   Exprs addSpan(KernelBuilder &b, const Tile &tile, const Record &record,
                 Pointer unpacked, Exprs totals) const;
 
@@ -227,13 +164,17 @@ void NeonProduct::unpackSpan(KernelBuilder &b, BlockRows &rows, int64_t span,
                     : values);
 }
 
-/// For each register of `tile`, the f32 `kBias` plus the span's dot product.
+/// For each register of `tile`, the span's i32 dot product plus `start`.
+/// Without one, those are the bits of the f32 `kBias` plus the product.
 Exprs NeonProduct::multiplySpan(
     KernelBuilder &b, const Tile &tile, const Record &record,
-    function_ref<Expr(int64_t step, int64_t i)> getCodes) const {
+    function_ref<Expr(int64_t step, int64_t i)> getCodes, Expr start) const {
   int64_t width = tile.getWidth(), span = tile.getTokensPerRegister();
   int64_t maxProduct =
       kMaxActivation * std::min<int64_t>(getLargestCode(), INT8_MAX);
+  // The rule bounds just the 16 products that SMLAL adds up in a lane.
+  if (layout.scheme.hasLevels())
+    maxProduct = kMaxActivation * kMaxLevelSum / 16;
   Type i32 = b.getI32Type();
 
   SmallVector<NeonDot> dots;
@@ -241,9 +182,11 @@ Exprs NeonProduct::multiplySpan(
     // Two tokens' starts meet in the middle of their registers.
     Pointer first =
         record.getStart(tile.firstToken) + (span - 1) * Record::kSlotBytes;
-    for (int64_t token = 0; token < tile.tokens; token += span)
-      dots.emplace_back(tile.instruction, first + token * NeonDot::kBytes,
-                        maxProduct);
+    for (int64_t token = 0; token < tile.tokens; token += span) {
+      Pointer own = first + token * NeonDot::kBytes;
+      auto getStart = [=] { return start ? start : own.loadAs(i32, kWidth); };
+      dots.emplace_back(tile.instruction, getStart, maxProduct);
+    }
     // Loading a value again leaves the vector units free, as a copy would not.
     if (tile.tokens > 1)
       keepLoadsApart(b);
@@ -265,8 +208,7 @@ Exprs NeonProduct::multiplySpan(
       }
     }
   }
-  return llvm::map_to_vector(
-      dots, [&](NeonDot &dot) { return dot.finish().bitcast(b.getF32Type()); });
+  return llvm::map_to_vector(dots, std::mem_fn(&NeonDot::finish));
 }
 
 Exprs NeonProduct::addSpan(KernelBuilder &b, const Tile &tile,
@@ -289,9 +231,9 @@ Exprs NeonProduct::addSpan(KernelBuilder &b, const Tile &tile,
       Exprs scaled;
       // Every Arm CPU fuses this, so the bias cancels exactly.
       for (int64_t i : {0, 1})
-        scaled.push_back(multiplyAdd(dots[(pair + i) * tile.getHeight() + line],
-                                     scales[i],
-                                     load(f32, steps + 1, pair + i)));
+        scaled.push_back(
+            multiplyAdd(dots[(pair + i) * tile.getHeight() + line].bitcast(f32),
+                        scales[i], load(f32, steps + 1, pair + i)));
       Expr inputScale = tile.spread(slots, line, 0);
       for (int64_t i : {0, 1}) {
         Expr &total = totals[(pair + i) * tile.getHeight() + line];
@@ -358,25 +300,72 @@ void NeonProduct::multiplyTile(KernelBuilder &b, Pointer unpacked, Pointer tile,
   });
 }
 
+Exprs NeonProduct::multiplyRowSpan(KernelBuilder &b, Pointer block,
+                                   ArrayRef<BlockRows> rows, int64_t span,
+                                   const Record &record, Expr start) const {
+  auto getCodes = [&](int64_t step, int64_t i) {
+    int64_t quad = span * getQuads() + step;
+    if (i == 0)
+      prefetchForQuad(block, quad);
+    return rows[i].loadQuad(quad);
+  };
+  return multiplySpan(b, {rowInstruction, 0, 1, kRows}, record, getCodes,
+                      start);
+}
+
+Exprs NeonProduct::addSearchedBlock(KernelBuilder &b, Pointer block,
+                                    Pointer tile, Expr group,
+                                    Exprs totals) const {
+  constexpr int64_t kPerWord = PanelLayout::kFactorsPerWord;
+  Type i32 = b.getI32Type();
+  std::vector<BlockRows> rows = splitRows(b, block, kWidth);
+  Expr zero = b.splat(0, kWidth).bitcast(i32);
+  Exprs sums(rows.size(), zero);
+  Record record;
+  for (int64_t span = 0; span < getSpans(); ++span) {
+    record = getRecord(tile, group * getSpans() + span, b.index(1));
+    Expr start = isCentered() ? zero
+                              : record.getStart(0).loadAs(i32, kWidth) -
+                                    b.splat(kBias, kWidth).bitcast(i32);
+    Exprs dots = multiplyRowSpan(b, block, rows, span, record, start);
+    for (int64_t row = 0; row < kRows; row += 2 * kWidth) {
+      Expr words =
+          (block + (layout.getFactorWordOffset(span / kPerWord) + 2 * row))
+              .loadAs(layout.getFactorWordType(), 2 * kWidth);
+      Expr factors = (words << (11 - span % kPerWord * 5))
+                         .apply<arith::ShRSIOp>(Value(words.like(11)));
+      factors = pin(factors, kNeonRegister).to(i32);
+      for (int64_t half : {0, 1}) {
+        int64_t i = row / kWidth + half;
+        Expr term = dots[i] * sliceLanes(factors, half * kWidth, kWidth);
+        sums[i] = pin(sums[i] + term, kNeonRegister);
+      }
+    }
+  }
+  // All the spans of a group have the same scale.
+  Expr inputScale = record.getScale(0).loadAs(b.getF32Type());
+  for (auto [part, sum, total] : llvm::zip_equal(rows, sums, totals)) {
+    Expr scale = part.loadField(layout.getScaleOffset(), layout.getFloatType());
+    total = multiplyAdd(sum.toF32(), scale.toF32() * inputScale, total);
+  }
+  return totals;
+}
+
 void NeonProduct::multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
                               Pointer sums) const {
-  Tile row{rowInstruction, 0, 1, kRows};
   auto addBlock = [&](Expr group, Exprs totals) {
     Pointer block = panel + group * layout.getBlockBytes();
+    if (layout.scheme.isSearched())
+      return addSearchedBlock(b, block, tile, group, std::move(totals));
     std::vector<BlockRows> rows = splitRows(b, block, kWidth);
     for (int64_t span = 0; span < getSpans(); ++span) {
       Record record = getRecord(tile, group * getSpans() + span, b.index(1));
-      Exprs dots = multiplySpan(b, row, record, [&](int64_t step, int64_t i) {
-        int64_t quad = span * getQuads() + step;
-        if (i == 0)
-          prefetchForQuad(block, quad);
-        return rows[i].loadQuad(quad);
-      });
+      Exprs dots = multiplyRowSpan(b, block, rows, span, record);
       Expr inputScale = record.getScale(0).loadAs(b.getF32Type());
       for (auto [part, dot, total] : llvm::zip_equal(rows, dots, totals)) {
         Affine affine = part.loadAffine(span);
         Expr scale = affine.scale * inputScale;
-        total = multiplyAdd(dot - kBias, scale, total);
+        total = multiplyAdd(dot.bitcast(b.getF32Type()) - kBias, scale, total);
         if (hasOffsets())
           total = multiplyAdd(affine.offset,
                               record.getSum(0).loadAs(b.getF32Type()), total);
@@ -385,7 +374,7 @@ void NeonProduct::multiplyRow(KernelBuilder &b, Pointer panel, Pointer tile,
     return totals;
   };
   Exprs totals = b.loop(0, layout.type.getGroupsPerRow(), 1,
-                        Exprs(row.getWidth(), b.splat(0, kWidth)), addBlock);
+                        Exprs(kRows / kWidth, b.splat(0, kWidth)), addBlock);
   for (auto [i, total] : llvm::enumerate(totals))
     (sums + i * kWidth).store(total);
 }

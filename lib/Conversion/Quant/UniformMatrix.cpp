@@ -5,8 +5,10 @@
 #include "LLMDialect/Conversion/LLMToLinalg.h"
 #include "LLMDialect/Numerics/Evaluator.h"
 #include "LLMDialect/Numerics/Formulas.h"
+#include "LLMDialect/Numerics/ScaleSearch.h"
 #include "LLMDialect/Transforms/Transforms.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Threading.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -38,20 +40,100 @@ static LogicalResult readAll(Value weight, std::vector<T> &numbers) {
   });
 }
 
+/// The matrix that `op` rounds.
+static LogicalResult readInput(QuantizeOp op, std::vector<float> &elements) {
+  if (failed(readAll(op.getInput(), elements)))
+    return failure();
+  if (op.getBalance()) {
+    auto getFactor = Evaluator::get(
+        op.getLoc(), [](Expr gain, Expr) { return computeBalance(gain); });
+    std::vector<float> factors;
+    if (failed(getFactor) || failed(readAll(op.getBalance(), factors)))
+      return failure();
+    for (float &factor : factors)
+      factor = (*getFactor)(factor, 0);
+    for (auto [i, element] : llvm::enumerate(elements))
+      element *= factors[i % factors.size()];
+  }
+  if (!llvm::all_of(elements, [](float x) { return std::isfinite(x); }))
+    return op.emitOpError("is of a weight that has a NaN or an infinity");
+  return success();
+}
+
+/// Uneven levels become codes of their own, in a wider type.
+static LogicalResult search(QuantizeOp op, ArrayRef<float> elements,
+                            UniformMatrix &matrix) {
+  SchemeAttr scheme = matrix.type.getScheme();
+  MLIRContext *context = op.getContext();
+  unsigned bits = llvm::Log2_64_Ceil(2 * getLowestMagnitude(scheme));
+  int zero = 1 << (bits - 1);
+  using Loader = Evaluator::Loader;
+  auto getScale = Evaluator::get(op.getLoc(), [&](Expr x, Expr, Loader load) {
+    return ScaleSearch(scheme, x.like(0), load).chooseScale();
+  });
+  auto getFactor = Evaluator::get(op.getLoc(), [&](Expr span, Expr scale,
+                                                   Loader load) {
+    Expr index = span.to(span.getBuilder().getI32Type()).toIndex();
+    return ScaleSearch(scheme, scale.like(0), load).chooseFactor(index, scale);
+  });
+  // This one's array is the element alone.
+  auto getLevel =
+      Evaluator::get(op.getLoc(), [&](Expr scale, Expr factor, Loader load) {
+        ImplicitLocOpBuilder &b = scale.getBuilder();
+        Expr element = load(Expr::constant(b, b.getIndexType(), 0));
+        return centerCode(scheme,
+                          computeSearchedCode(scheme, element, scale, factor));
+      });
+  if (failed(getScale) || failed(getFactor) || failed(getLevel))
+    return failure();
+
+  int64_t rows = matrix.type.getRows(), columns = matrix.type.getColumns();
+  int64_t size = scheme.getGroupSize(), span = scheme.getSpan();
+  int64_t spans = matrix.getSpansPerRow();
+  matrix.codes.resize(elements.size());
+  matrix.scales.resize(rows * spans);
+  matrix.zeroPoints.resize(rows * spans, zero);
+  parallelFor(context, 0, rows, [&](size_t row) {
+    Evaluator scaleOf = *getScale, factorOf = *getFactor, levelOf = *getLevel;
+    std::vector<float> padded = elements.slice(row * columns, columns);
+    padded.resize(matrix.type.getGroupsPerRow() * size);
+    float scale = 0, factor = 0;
+    for (int64_t column = 0; column < columns; ++column) {
+      auto group = ArrayRef(padded).slice(column - column % size, size);
+      if (column % size == 0)
+        scale = scaleOf(0, 0, group);
+      if (column % span == 0) {
+        int64_t number = column % size / span;
+        factor = factorOf(static_cast<float>(number), scale, group);
+        matrix.scales[row * spans + column / span] = scale * factor;
+      }
+      matrix.codes[row * columns + column] =
+          static_cast<int>(levelOf(scale, factor, padded[column])) + zero;
+    }
+  });
+  matrix.type = QuantizedType::get(
+      context, rows, columns,
+      SchemeAttr::get(context, IntegerType::get(context, bits), span,
+                      Float32Type::get(context), zero, QuantRule::Given));
+  return success();
+}
+
 static LogicalResult quantize(QuantizeOp op, UniformMatrix &matrix) {
   SchemeAttr scheme = matrix.type.getScheme();
+  std::vector<float> elements;
+  if (failed(readInput(op, elements)))
+    return failure();
+  if (scheme.isSearched())
+    return search(op, elements, matrix);
+
   auto getPeak = Evaluator::get(op.getLoc(), updatePeak);
   auto getScale = Evaluator::get(
       op.getLoc(), [&](Expr peak, Expr) { return computeScale(scheme, peak); });
   auto getCode = Evaluator::get(op.getLoc(), [&](Expr element, Expr peak) {
     return computeCode(scheme, element, peak);
   });
-  std::vector<float> elements;
-  if (failed(getPeak) || failed(getScale) || failed(getCode) ||
-      failed(readAll(op.getInput(), elements)))
+  if (failed(getPeak) || failed(getScale) || failed(getCode))
     return failure();
-  if (!llvm::all_of(elements, [](float x) { return std::isfinite(x); }))
-    return op.emitOpError("is of a weight that has a NaN or an infinity");
 
   int64_t columns = matrix.type.getColumns(), size = scheme.getGroupSize();
   for (int64_t row : llvm::seq(matrix.type.getRows())) {

@@ -24,6 +24,8 @@ struct UniformMatrix {
     return llvm::divideCeil(type.getColumns(), type.getScheme().getSpan());
   }
 
+  /// For the rule `search`, a type with evenly spaced levels that holds as
+  /// much.
   QuantizedType type;
   std::vector<uint8_t> codes;
   /// One of each for every span of a row.
