@@ -274,7 +274,6 @@ OPS = {
     "large-tiles": _matmul("q4_0", 2064, 640, (1100,)),
     "tile-q4_0": _matmul("q4_0", 144, 256, (1, 16, 17, 130)),
     **{f"large-{name}": _matmul(name, 528, 1152) for name in ("q4_0", "q8_0", E4M3, "q0f16")},
-    "large-q4g256": _matmul("q4g256", 528, 1152),
     "large-paged128": _paged(4, 1, 128),
     "large-paged64": _paged(6, 2, 64),
     "large-window128": _paged(4, 1, 128, window=150, soft_cap=3.0),

@@ -75,9 +75,10 @@ def test_windows(checkpoint, compile_model):
     assert_matches(bundle, folder, "q0f32", EXACT, count=70, decode_from=68)
 
 
-def test_schedule_options(tmp_path, rng):
+@pytest.mark.parametrize("scheme", ["q4_0", "q4g256"])
+def test_schedule_options(scheme, tmp_path, rng):
     """Other shapes of workgroups give the same results, also over windows of tokens."""
-    case = cuda_cases.quantized.Matmul("q4_0", "f32", 40, 2048, tokens=(1, 9, 150), products="f16")
+    case = cuda_cases.quantized.Matmul(scheme, "f32", 40, 2048, tokens=(1, 9, 150), products="f16")
     options = "multiprocessors=1 streamed-tokens=10 stream-warps=2 stream-kib=20 tile-warps=4"
     flags = ["--llm-detect-target=device=cuda:sm_90a:max-buffer-bytes=1100000"]
     flags.append(f"--llm-lower-to-nvvm={options}")
