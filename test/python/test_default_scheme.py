@@ -70,6 +70,22 @@ def test_layers_may_name_it(tmp_path):
     assert {matrix for matrix in matrices if matrix[3] != 32} == {(576, 1536, 4, 256)}
 
 
+def test_a_balanced_matrix_in_the_source_is_not_reused(compile_mlir):
+    source = """func.func @f(%ids: tensor<16xi32>, %gain: tensor<256xf32>)
+        -> (tensor<16x256xf32>, tensor<16x256xf32>) {
+      %w = arith.constant dense<1.0> : tensor<16x256xf32>
+      %q = llm.quantize %w balance(%gain : tensor<256xf32>)
+          : tensor<16x256xf32> -> !llm.quantized<16x256, q4g256>
+      %balanced = llm.dequantize %q : !llm.quantized<16x256, q4g256> -> tensor<16x256xf32>
+      %plain = llm.embedding %w, %ids : tensor<16x256xf32>, tensor<16xi32> -> tensor<16x256xf32>
+      return %balanced, %plain : tensor<16x256xf32>, tensor<16x256xf32>
+    }"""
+    bundle = compile_mlir(source, passes=["--llm-quantize-weights"])
+    balanced, plain = bundle.call("f", np.arange(16, dtype="i"), np.full(256, 9, "f"))
+    np.testing.assert_allclose(balanced, 3, rtol=1e-2)
+    np.testing.assert_allclose(plain, 1, rtol=1e-2)
+
+
 def test_no_width_takes_more_bytes_than_q4_0(rng):
     widths = [*range(32, 1300, 32), *rng.integers(1, 20000, 30)]
     source = "\n".join(
