@@ -75,7 +75,8 @@ LogicalResult QuantizeWeights::chooseScheme() {
 
   keepsValues = !own.empty();
   schemeName = scheme;
-  if (schemeName.empty())
+  // A checkpoint that is Q4_0 already is as much `q4` as it can become.
+  if (schemeName.empty() || (schemeName == "q4" && own == "q4_0"))
     schemeName = keepsValues ? own : "q4";
   weightScheme = lookupSchemeOption(&getContext(), schemeName);
   if (!weightScheme)

@@ -159,6 +159,13 @@ def test_a_split_file_of_floats_is_quantized_as_any_checkpoint(compile_model, tm
     assert f"{last.name}': the file is missing" in message
 
 
+def test_q4_keeps_a_file_of_q4_0(compile_model, tmp_path):
+    file, twin = convert(tmp_path, [Kind.Q4_0])
+    bundle = compile_model(file, "q4", activations="f32", kv_dtype="f32")
+    assert bundle.manifest["model"]["quantization"] == "q4_0"
+    assert_matches(bundle, twin, "q0f32", EXACT, count=9, decode_from=7)
+
+
 def test_a_quantized_file_cannot_be_quantized_again(mixed, tmp_path):
     options = ["--quantization", "q4_0", "-o", tmp_path / "b"]
     assert "already quantized" in harness.llmc("compile", mixed[0], *options, status=1).stderr
