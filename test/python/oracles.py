@@ -16,7 +16,9 @@ MLC_SCHEMES = {
 }
 FP8_SCHEMES = {"e4m3_e4m3_f16": ml_dtypes.float8_e4m3fn, "e5m2_e5m2_f16": ml_dtypes.float8_e5m2}
 # The bits of a code and the group size, under the rule `search`.
-SEARCH_SCHEMES = {"q4g256": (4, 256), "q4g192": (4, 192), "q5g256": (5, 256), "q5g192": (5, 192)}
+SEARCH_SCHEMES = {
+    f"q{bits}g{group}": (bits, group) for bits in (3, 4, 5) for group in range(32, 257, 32)
+}
 INTEGER_SCHEMES = [*GGUF_SCHEMES, *MLC_SCHEMES]
 SCHEMES = [*FLOAT_SCHEMES, *INTEGER_SCHEMES, *FP8_SCHEMES]
 

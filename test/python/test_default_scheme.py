@@ -41,7 +41,7 @@ def list_matrices(folder, config, options="scheme=q4"):
     (folder / "config.json").write_text(json.dumps(config))
     source = harness.tool("llm-translate", "--import-model", folder, "--no-weights", "-o", "-")
     text = harness.tool("llm-opt", f"--llm-quantize-weights={options}", stdin=source.stdout).stdout
-    text = re.sub(r"element = i(\d), group = (\d+)", r"q\1g\2", text).replace("q4_0", "q4g32")
+    text = text.replace("q4_0", "q4g32")
     found = re.findall(r"llm\.quantize .*<(\d+)x(\d+), q(\d)g(\d+)", text)
     return {tuple(map(int, sizes)) for sizes in found}
 
@@ -91,7 +91,8 @@ def test_no_width_takes_more_bytes_than_q4_0(rng):
     source = "\n".join(
         f"""func.func @f{i}(%ids: tensor<?xi32>) -> tensor<?x{width}xf32> {{
           %w = llm.weight "/w.safetensors" "w{i}" : tensor<16x{width}xf32>
-          %y = llm.embedding %w, %ids : tensor<16x{width}xf32>, tensor<?xi32> -> tensor<?x{width}xf32>
+          %y = llm.embedding %w, %ids
+              : tensor<16x{width}xf32>, tensor<?xi32> -> tensor<?x{width}xf32>
           return %y : tensor<?x{width}xf32>
         }}"""
         for i, width in enumerate(widths)
@@ -114,20 +115,13 @@ def load_quantized(folder, bundle):
     for name, weight in model.named_parameters():
         # GPT-2's queries, keys and values are parts of one transposed tensor.
         parts = [name, f"{name}.1", f"{name}.2"] if "c_attn" in name else [name]
-        rows = weight.T if ".c_" in name else weight
+        rows = weight.t() if ".c_" in name else weight
         for part, matrix in zip(parts, rows.chunk(len(parts)), strict=True):
             if scheme := schemes.get(part):
                 factors = balance if weight is head else 1
-                values = round_trip(matrix.numpy() * factors, scheme) / factors
+                values = oracles.round_trip(matrix.numpy() * factors, scheme) / factors
                 matrix.copy_(torch.from_numpy(values))
     return model
-
-
-def round_trip(matrix, scheme):
-    if not (found := re.search(r"element = i(\d), group = (\d+)", scheme)):
-        return oracles.round_trip(matrix, scheme)
-    values = np.multiply(*oracles.quantize_search(matrix, *map(int, found.groups())))
-    return values.reshape(len(matrix), -1)[:, : matrix.shape[1]]
 
 
 @pytest.mark.parametrize(
