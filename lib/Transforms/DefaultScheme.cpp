@@ -90,6 +90,32 @@ static bool projectsValues(QuantizeOp matrix) {
   });
 }
 
+/// A table that is only looked up. With a small vocabulary, the head gains less
+/// from a bit than the table loses.
+static bool isLargeTable(QuantizeOp matrix) {
+  constexpr int64_t kMinRows = 8192;
+  return matrix.getType().getRows() >= kMinRows &&
+         llvm::all_of(matrix->getUsers(), llvm::IsaPred<EmbeddingOp>);
+}
+
+/// The `matrices` that have a role. Several functions may name one weight,
+/// which is stored once only if they all give it the same scheme.
+static SmallVector<QuantizeOp> selectByRole(ArrayRef<QuantizeOp> matrices,
+                                            bool (*hasRole)(QuantizeOp)) {
+  auto identify = [](QuantizeOp op) {
+    std::optional<WeightView> weight = getWeightView(op.getInput());
+    return std::tuple<Attribute, int64_t, Type>(
+        weight ? weight->root->getAttrDictionary() : Attribute(),
+        weight ? weight->view.offset : 0, op.getInput().getType());
+  };
+  DenseSet<std::tuple<Attribute, int64_t, Type>> others;
+  for (QuantizeOp op : matrices)
+    if (!hasRole(op))
+      others.insert(identify(op));
+  return llvm::filter_to_vector(
+      matrices, [&](QuantizeOp op) { return !others.contains(identify(op)); });
+}
+
 namespace {
 /// Some matrices, and the bits that their codes might have instead.
 struct Change {
@@ -198,14 +224,11 @@ void llm::refineDefaultScheme(ArrayRef<QuantizeOp> matrices) {
                                                                    : plain);
     spare += countBytes(plain) - countBytes(op.getType());
   }
-  SmallVector<QuantizeOp> heads = llvm::filter_to_vector(matrices, isHead);
-  auto tables = llvm::filter_to_vector(matrices, [](QuantizeOp op) {
-    return llvm::all_of(op->getUsers(), llvm::IsaPred<EmbeddingOp>);
-  });
+  SmallVector<QuantizeOp> heads = selectByRole(matrices, isHead);
   // Weight for weight, errors in heads and in values cost the most, and those
   // in a table that is only looked up the least.
   if (!tryChanges({{heads, 5}}, spare))
-    tryChanges({{heads, 5}, {tables, 3}}, spare);
-  tryChanges({{llvm::filter_to_vector(matrices, projectsValues), 5}}, spare);
+    tryChanges({{heads, 5}, {selectByRole(matrices, isLargeTable), 3}}, spare);
+  tryChanges({{selectByRole(matrices, projectsValues), 5}}, spare);
   llvm::for_each(heads, balanceHead);
 }

@@ -65,6 +65,29 @@ def test_a_tied_head_that_is_too_large_keeps_four_bits(tmp_path):
     assert (49152, 576, 4, 192) in list_matrices(tmp_path, SMOL | {"num_hidden_layers": 8})
 
 
+def test_a_weight_with_two_roles_is_stored_once():
+    """It is a tied head in one function, and only a table in another."""
+    start = """(%ids: tensor<?xi32>, %out: tensor<?x16xf32>) -> {} {{
+      %w = llm.weight "/w.safetensors" "table" : tensor<16x256xf32>
+      %x = llm.embedding %w, %ids : tensor<16x256xf32>, tensor<?xi32> -> tensor<?x256xf32>"""
+    source = f"""
+    func.func @tied{start.format("tensor<?x16xf32>")}
+      %g = llm.weight "/w.safetensors" "gain" : tensor<256xf32>
+      %n = llm.rms_norm %x, %g {{epsilon = 1.0e-5 : f32}} : tensor<?x256xf32>, tensor<256xf32>
+      %y = linalg.matmul indexing_maps = [affine_map<(m, n, k) -> (m, k)>,
+          affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+          ins(%n, %w : tensor<?x256xf32>, tensor<16x256xf32>)
+          outs(%out : tensor<?x16xf32>) -> tensor<?x16xf32>
+      return %y : tensor<?x16xf32>
+    }}
+    func.func @table{start.format("tensor<?x256xf32>")}
+      return %x : tensor<?x256xf32>
+    }}"""
+    passes = ["--llm-quantize-weights", "--llm-hoist-weights"]
+    text = harness.tool("llm-opt", *passes, stdin=source).stdout
+    assert re.findall(r'stored_weight<name = "(table[^"]*)"', text) == ["table"]
+
+
 def test_layers_may_name_it(tmp_path):
     matrices = list_matrices(tmp_path, SMOL, "scheme=q4_0 layers=*.down_proj.*=q4")
     assert {matrix for matrix in matrices if matrix[3] != 32} == {(576, 1536, 4, 256)}
