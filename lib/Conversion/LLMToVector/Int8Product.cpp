@@ -89,15 +89,6 @@ Expr BlockRows::loadFactorPair(int64_t index, bool isTwice) {
       .bitcast(b.getI32Type());
 }
 
-std::pair<Expr, Expr> Int8Product::roundGroup(KernelBuilder &b, Pointer input,
-                                              int64_t count) const {
-  Expr values = padLanes(input.load(count).toF32(), getGroupSize());
-  // As integers, magnitudes keep their order and NaN is the largest.
-  Expr absMax = maxLanes(magnitude(values).bitcast(b.getI32Type()))
-                    .bitcast(b.getF32Type());
-  return {computeActivationCode(values, absMax), absMax};
-}
-
 Expr Int8Product::roundInSteps(
     KernelBuilder &b, Pointer input, int64_t count, int64_t step,
     function_ref<void(Expr, Expr, Expr)> body) const {

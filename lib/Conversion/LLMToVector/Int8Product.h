@@ -68,12 +68,8 @@ protected:
                                      : layout.scheme.getMaxCode();
   }
 
-  /// The i32 codes of the group of `count` activations at `input`, padded with
-  /// zeros, and their largest magnitude.
-  std::pair<Expr, Expr> roundGroup(KernelBuilder &b, Pointer input,
-                                   int64_t count) const;
-  /// Gives `body` those codes, `step` at a time, between their first index and
-  /// their scale, which it also returns.
+  /// Rounds the group of `count` activations at `input`, padded with zeros, and
+  /// returns its scale. `body` gets an index, `step` i32 codes and that scale.
   Expr roundInSteps(KernelBuilder &b, Pointer input, int64_t count,
                     int64_t step,
                     function_ref<void(Expr, Expr, Expr)> body) const;

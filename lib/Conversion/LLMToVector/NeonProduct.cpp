@@ -114,11 +114,12 @@ void NeonProduct::packRow(KernelBuilder &b, Pointer input, Pointer tile,
                           Expr token, Expr tokens) const {
   int64_t size = getGroupSize();
   b.forVectors(layout.type.getColumns(), size, [&](Expr first, int64_t count) {
-    auto [codes, absMax] = roundGroup(b, input + first, count);
-    Expr scale = computeActivationScale(absMax);
-    for (int64_t span = 0; span < getSpans(); ++span)
-      packSpan(b, getRecord(tile, first / getSpan() + span, tokens), token,
-               sliceLanes(codes, span * getSpan(), getSpan()), scale);
+    roundInSteps(b, input + first, count, getSpan(),
+                 [&](Expr at, Expr codes, Expr scale) {
+                   packSpan(b,
+                            getRecord(tile, (first + at) / getSpan(), tokens),
+                            token, codes, scale);
+                 });
   });
 }
 

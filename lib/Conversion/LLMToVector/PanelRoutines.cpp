@@ -212,7 +212,6 @@ void PanelRoutines::multiply(KernelBuilder &b, Pointer panels, Pointer inputs,
     auto buildRow = [&](KernelBuilder &b, ArrayRef<Pointer> at,
                         ArrayRef<Expr>) {
       enableFeatures(b, variants[i]);
-
       products[i]->multiplyRow(b, at[0], at[1], at[2]);
     };
     auto buildBlock = [&](KernelBuilder &b, ArrayRef<Pointer> at,
