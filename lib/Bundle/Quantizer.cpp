@@ -8,6 +8,7 @@
 #include "LLMDialect/Pipelines/Pipelines.h"
 #include "LLMDialect/Target/Machine.h"
 #include "LLMDialect/Transforms/TensorBuilder.h"
+#include "LLMDialect/Transforms/Transforms.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -61,8 +62,12 @@ static Value buildPanel(TensorBuilder &b, QuantizedType type, ValueRange inputs,
                               inputs.drop_front(2),
                               ArrayRef<int64_t>{1, scaleWidth});
   SchemeAttr scheme = type.getScheme();
-  if (scheme.getRule() != QuantRule::TensorMax)
-    return QuantizeOp::create(b, type, inputs);
+  if (scheme.getRule() != QuantRule::TensorMax) {
+    Value rows = inputs[0];
+    if (inputs.size() > 1)
+      rows = multiplyByBalance(b, rows, inputs[1]);
+    return QuantizeOp::create(b, type, rows);
+  }
 
   // `llm.quantize` would take the peak of the panel alone.
   Value peak = b.extract(inputs[1], {b.index(0)});

@@ -21,7 +21,8 @@ public:
   /// How a panel is made.
   struct Recipe {
     /// From floats. The rule `tensor_max` has a second input, the matrix's peak
-    /// as an f32. Any other may have a `balance` there, of this element type.
+    /// as an f32. Any other may have the gains of an `llm.balance` there, of
+    /// the type `balance`.
     static Recipe quantize(QuantizedType type, Type element, Type balance);
     /// From the operands of an `llm.assemble`, which have these `elements`, and
     /// in each row a scale for every `scaleWidth` columns.

@@ -46,7 +46,7 @@ private:
   /// With `parts`, `source` is the codes and `sides` are the others.
   WeightSource source;
   SmallVector<WeightSource, 0> sides;
-  /// The elements of an `llm.quantize`'s second operand, if it has one.
+  /// The gains of an `llm.balance`, if the weight has one.
   mutable std::vector<char> balance;
   Quantizer::Recipe recipe;
   mutable std::mutex peakMutex;

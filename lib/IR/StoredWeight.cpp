@@ -95,8 +95,8 @@ LogicalResult StoredWeightAttr::verify(EmitErrorFn emitError, StringAttr name,
     if (operands.size() != 2 ||
         !isComputeFloat(getSourceElement(operands[1])) ||
         quantized.getScheme().getRule() == QuantRule::TensorMax)
-      return fail()
-             << "needs a matrix and a balance, as llm.quantize takes them";
+      return fail() << "needs the two operands of an llm.balance, and a rule "
+                       "other than tensor_max";
     if (failed(verifySource(fail, operands[1], quantized.getColumns())))
       return failure();
     source = operands[0];

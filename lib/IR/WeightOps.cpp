@@ -19,6 +19,15 @@ LogicalResult WeightOp::verify() {
   return verifyTensors(*this);
 }
 
+LogicalResult BalanceOp::verify() {
+  if (failed(verifyTensors(*this)) ||
+      failed(verifyStaticSizes(*this, {"input", getInput()}, 0)))
+    return failure();
+  ArrayRef<int64_t> shape = getInput().getType().getShape();
+  return failure(failed(verifySizes(*this, {"gain", getGain()}, 0, shape[1])) ||
+                 failed(verifySizes(*this, {"result", getResult()}, 0, shape)));
+}
+
 //===----------------------------------------------------------------------===//
 // QuantizeOp and DequantizeOp
 //===----------------------------------------------------------------------===//
@@ -41,14 +50,7 @@ LogicalResult llm::detail::verifyHasRule(EmitErrorFn emitError,
 LogicalResult QuantizeOp::verify() {
   if (failed(verifyHasRule([&] { return emitOpError(); }, getType())))
     return failure();
-  if (failed(verifyMatrix(*this, {"input", getInput()}, getType())))
-    return failure();
-  if (!getBalance())
-    return success();
-  if (getType().getScheme().getRule() == QuantRule::TensorMax)
-    return emitOpError("takes no balance under the rule tensor_max");
-  return verifySizes(*this, {"balance", getBalance()}, 0,
-                     getType().getColumns());
+  return verifyMatrix(*this, {"input", getInput()}, getType());
 }
 
 LogicalResult DequantizeOp::verify() {
@@ -57,8 +59,7 @@ LogicalResult DequantizeOp::verify() {
 
 OpFoldResult DequantizeOp::fold(FoldAdaptor) {
   auto quantize = getInput().getDefiningOp<QuantizeOp>();
-  if (!quantize || quantize.getBalance() ||
-      quantize.getInput().getType() != getType())
+  if (!quantize || quantize.getInput().getType() != getType())
     return {};
   // Any other scheme rounds.
   if (quantize.getType().getScheme() !=

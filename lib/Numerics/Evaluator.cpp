@@ -40,7 +40,8 @@ static Function getFunction(Operation *op) {
   return llvm::TypeSwitch<Operation *, Function>(op)
       .Case<arith::AddFOp, arith::AddIOp>(
           [](auto) { return applyBinary<std::plus<>>; })
-.Case<arith::SubFOp, arith::SubIOp>([](auto) { return applyBinary<std::minus<>>; })
+      .Case<arith::SubFOp, arith::SubIOp>(
+          [](auto) { return applyBinary<std::minus<>>; })
       .Case<arith::MulFOp, arith::MulIOp>(
           [](auto) { return applyBinary<std::multiplies<>>; })
       .Case([](arith::AndIOp both) -> Function {

@@ -180,13 +180,17 @@ static void balanceHead(QuantizeOp head) {
     return;
   if (!DominanceInfo().properlyDominates(gain, head))
     gain.getDefiningOp()->moveBefore(head);
-  head.getBalanceMutable().assign(gain);
+  TensorBuilder b(head.getLoc(), head);
+  head.getInputMutable().assign(
+      BalanceOp::create(b, head.getInput().getType().clone(b.getF32Type()),
+                        head.getInput(), gain));
 
   auto divide = [&](TensorBuilder &b, Value rows) {
     return applyBalance(b, rows, gain, getElementTypeOrSelf(rows),
                         std::divides());
   };
-  TensorBuilder b(product.getLoc(), product);
+  b.setInsertionPoint(product);
+  b.setLoc(product.getLoc());
   auto norm = product.getInput().getDefiningOp<RmsNormOp>();
   if (norm && norm->hasOneUse()) {
     // As a formula of the norm's weight, this takes a GPU no launch.

@@ -349,12 +349,11 @@ func::FuncOp Outliner::share(func::FuncOp kernel) {
 namespace {
 struct FormKernelsPass : llm::impl::FormKernelsPassBase<FormKernelsPass> {
   void runOnOperation() override {
-    // No schedule takes a balance. Those of weights have been hoisted.
-    getOperation().walk([](QuantizeOp op) {
-      if (!op.getBalance())
-        return;
+    // What is not hoisted of these is plain elementwise work.
+    getOperation().walk([](BalanceOp op) {
       TensorBuilder b(op.getLoc(), op);
-      op->setOperands(multiplyByBalance(b, op.getInput(), op.getBalance()));
+      op.replaceAllUsesWith(multiplyByBalance(b, op.getInput(), op.getGain()));
+      op.erase();
     });
     // A CPU reads a cache with plain loops.
     bool hasGPU = findGPU(getOperation()) != nullptr;

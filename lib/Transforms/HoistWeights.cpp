@@ -72,7 +72,7 @@ private:
 };
 
 /// A value that becomes an argument. It is one chain, or is made by an
-/// `llm.quantize` or an `llm.assemble` from one for each operand.
+/// `llm.quantize` or an `llm.assemble` from one for each source.
 struct End {
   Value value;
   SmallVector<WeightView, 2> chains;
@@ -118,7 +118,7 @@ static SmallVector<End> findChains(func::FuncOp function) {
   SmallVector<End> ends;
   auto isMadeFromChains = [&](Operation *op) {
     return isa<QuantizeOp, AssembleOp>(op) &&
-           llvm::all_of(op->getOperands(),
+           llvm::all_of(getMatrixSources(op),
                         [&](Value part) { return chains.contains(part); });
   };
   function.walk([&](Operation *op) {
@@ -127,10 +127,10 @@ static SmallVector<End> findChains(func::FuncOp function) {
       return;
     Value result = op->getResult(0);
     if (isMadeFromChains(op))
-      return ends.push_back(
-          {result, llvm::map_to_vector<2>(op->getOperands(), [&](Value part) {
-             return chains.at(part);
-           })});
+      return ends.push_back({result, llvm::map_to_vector<2>(
+                                         getMatrixSources(op), [&](Value part) {
+                                           return chains.at(part);
+                                         })});
     std::optional<WeightView> chain = getWeightView(result);
     if (!chain)
       return;
@@ -142,7 +142,10 @@ static SmallVector<End> findChains(func::FuncOp function) {
   llvm::erase_if(ends, [&](const End &end) {
     return chains.contains(end.value) &&
            llvm::all_of(end.value.getUses(), [&](OpOperand &use) {
-             return extendsChain(use) || isMadeFromChains(use.getOwner());
+             Operation *user = use.getOwner();
+             if (isa<BalanceOp>(user))
+               return llvm::all_of(user->getUsers(), isMadeFromChains);
+             return extendsChain(use) || isMadeFromChains(user);
            });
   });
   return ends;

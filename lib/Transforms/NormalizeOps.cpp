@@ -117,7 +117,8 @@ static SmallVector<linalg::LinalgOp> getNamedOps(Operation *root) {
 /// must stay one, or the matrix would be made anew in each call.
 static bool leadsToQuantized(Operation *op) {
   return isWeightView(op) && llvm::any_of(op->getUsers(), [](Operation *user) {
-           return isa<QuantizeOp, AssembleOp>(user) || leadsToQuantized(user);
+           return isa<BalanceOp, QuantizeOp, AssembleOp>(user) ||
+                  leadsToQuantized(user);
          });
 }
 

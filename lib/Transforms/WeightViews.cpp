@@ -31,6 +31,15 @@ bool llm::isWeight(Value value) {
       skipWeightViews(value).getDefiningOp());
 }
 
+OperandRange llm::getMatrixSources(Operation *op) {
+  auto quantize = dyn_cast<QuantizeOp>(op);
+  if (quantize &&
+      quantize.getType().getScheme().getRule() != QuantRule::TensorMax)
+    if (auto balance = quantize.getInput().getDefiningOp<BalanceOp>())
+      return balance.getOperands();
+  return op->getOperands();
+}
+
 static StridedView applySlice(tensor::ExtractSliceOp slice,
                               const StridedView &view) {
   llvm::SmallBitVector dropped = slice.getDroppedDims();

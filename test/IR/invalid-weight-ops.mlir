@@ -213,3 +213,11 @@ func.func @f(%c: tensor<4x256xi8>, %s: tensor<4x1xf16>) {
   %0 = llm.assemble %c, %s, %c block = [1, 256] : tensor<4x256xi8>, tensor<4x1xf16>, tensor<4x256xi8> -> !llm.quantized<4x256, q6_k>
   return
 }
+
+// -----
+
+func.func @f(%w: tensor<4x8xf16>, %gain: tensor<4xf16>) {
+  // expected-error @below {{axis 0 of gain must have size 8}}
+  %0 = llm.balance %w, %gain : tensor<4x8xf16>, tensor<4xf16> -> tensor<4x8xf32>
+  return
+}

@@ -97,8 +97,8 @@ def test_a_balanced_matrix_in_the_source_is_not_reused(compile_mlir):
     source = """func.func @f(%ids: tensor<16xi32>, %gain: tensor<256xf32>)
         -> (tensor<16x256xf32>, tensor<16x256xf32>) {
       %w = arith.constant dense<1.0> : tensor<16x256xf32>
-      %q = llm.quantize %w balance(%gain : tensor<256xf32>)
-          : tensor<16x256xf32> -> !llm.quantized<16x256, q4g256>
+      %b = llm.balance %w, %gain : tensor<16x256xf32>, tensor<256xf32> -> tensor<16x256xf32>
+      %q = llm.quantize %b : tensor<16x256xf32> -> !llm.quantized<16x256, q4g256>
       %balanced = llm.dequantize %q : !llm.quantized<16x256, q4g256> -> tensor<16x256xf32>
       %plain = llm.embedding %w, %ids : tensor<16x256xf32>, tensor<16xi32> -> tensor<16x256xf32>
       return %balanced, %plain : tensor<16x256xf32>, tensor<16x256xf32>

@@ -12,7 +12,8 @@ from harness import BIN, tool
 
 # libFuzzer goes on for up to a second more.
 SECONDS = int(os.environ.get("LLM_DIALECT_FUZZ_SECONDS", "1"))
-LIMITS = ["-max_len=4096", "-timeout=30", "-malloc_limit_mb=64"]
+# A process inherits its peak memory from the one that starts it, so only allocations are limited.
+LIMITS = ["-max_len=4096", "-timeout=30", "-malloc_limit_mb=64", "-rss_limit_mb=0"]
 
 
 def write_inputs(folder, inputs):

@@ -27,7 +27,8 @@ class Balanced:
         matrix = matrix_type(self.rows, self.columns, self.scheme)
         weight, gain = tensor(self.rows, self.columns, "f32"), tensor(self.columns, "bf16")
         body = f"""
-            %q = llm.quantize %w balance(%gain : {gain}) : {weight} -> {matrix}
+            %b = llm.balance %w, %gain : {weight}, {gain} -> {weight}
+            %q = llm.quantize %b : {weight} -> {matrix}
             %values = llm.dequantize %q : {matrix} -> {weight}"""
         return function({"w": weight, "gain": gain}, body, {"values": weight})
 

@@ -150,7 +150,8 @@ def test_searched_to_quant(scheme, rng):
     source = f"""func.func @f() -> tensor<5x250xf32> {{
       %w = {constant(weight)}
       %gain = {constant(gain)}
-      %q = llm.quantize %w balance(%gain : tensor<250xf32>) : tensor<5x250xf32> -> {matrix}
+      %b = llm.balance %w, %gain : tensor<5x250xf32>, tensor<250xf32> -> tensor<5x250xf32>
+      %q = llm.quantize %b : tensor<5x250xf32> -> {matrix}
       %y = llm.dequantize %q : {matrix} -> tensor<5x250xf32>
       return %y : tensor<5x250xf32>
     }}"""

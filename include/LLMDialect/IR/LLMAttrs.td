@@ -306,7 +306,7 @@ def LLM_StoredWeightAttr : LLM_Attr<"StoredWeight", "stored_weight"> {
     `source` is a `#llm.file_view` or an elements attribute, with the shape of
     `type`. It is copied if `type` is a tensor, and goes through `llm.quantize`
     if `type` is quantized. It may also be `#llm.parts`, which go through
-    `llm.assemble`, or an array of the two operands of an `llm.quantize`.
+    `llm.assemble`, or an array of the two operands of an `llm.balance`.
   }];
   let parameters = (ins
     "::mlir::StringAttr":$name,

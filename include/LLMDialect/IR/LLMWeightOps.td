@@ -17,6 +17,31 @@ def LLM_WeightOp : LLM_Op<"weight", [Pure]> {
   let assemblyFormat = "$file $tensor attr-dict `:` type($result)";
 }
 
+def LLM_BalanceOp : LLM_Op<"balance", [Pure]> {
+  let summary = "Scales a matrix's columns before it is quantized";
+  let description = [{
+    `result[n, k] = input[n, k] * sqrt(max(abs(gain[k]), 1))`
+
+    Given the weight of the norm before a matmul, this moves precision to the
+    columns whose inputs are large. The matrix's users divide by the same
+    factors. Between weights and an `llm.quantize` it runs when compiling.
+
+    ```mlir
+    %b = llm.balance %w, %gain
+        : tensor<512x64xbf16>, tensor<64xbf16> -> tensor<512x64xf32>
+    ```
+  }];
+  let arguments = (ins
+    LLM_Floats<[2]>:$input,
+    LLM_Floats<[1]>:$gain
+  );
+  let results = (outs TensorRankOf<[F32], [2]>:$result);
+  let assemblyFormat = [{
+    $input `,` $gain attr-dict `:` type($input) `,` type($gain) `->`
+    type($result)
+  }];
+}
+
 def LLM_QuantizeOp : LLM_Op<"quantize", [Pure]> {
   let summary = "Quantizes a matrix";
   let description = [{
@@ -26,31 +51,12 @@ def LLM_QuantizeOp : LLM_Op<"quantize", [Pure]> {
     ```mlir
     %q = llm.quantize %w : tensor<512x64xbf16> -> !llm.quantized<512x64, q4_0>
     ```
-
-    With `balance`, column `k` is first multiplied in f32 by
-    `sqrt(max(abs(balance[k]), 1))`, and the result's users divide by that. Given the
-    weight of the norm before a matmul, this moves precision to the columns
-    whose inputs are large.
-
-    ```mlir
-    %q = llm.quantize %w balance(%gain : tensor<256xf32>)
-        : tensor<512x256xbf16> -> !llm.quantized<512x256, q4g256>
-    ```
   }];
-  let arguments = (ins
-    LLM_Floats<[2]>:$input,
-    Optional<LLM_Floats<[1]>>:$balance
-  );
+  let arguments = (ins LLM_Floats<[2]>:$input);
   let results = (outs LLM_QuantizedType:$result);
   let assemblyFormat = [{
-    $input (`balance` `(` $balance^ `:` type($balance) `)`)? attr-dict `:`
-    type($input) `->` qualified(type($result))
+    $input attr-dict `:` type($input) `->` qualified(type($result))
   }];
-  let builders = [
-    OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$input), [{
-      build($_builder, $_state, type, input, ::mlir::Value());
-    }]>
-  ];
 }
 
 def LLM_AssembleOp : LLM_Op<"assemble", [Pure]> {

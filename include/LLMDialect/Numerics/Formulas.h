@@ -19,7 +19,7 @@ namespace mlir::llm {
 
 /// `1 / scale`, or zero where that is not finite.
 Expr invert(Expr scale);
-/// What `llm.quantize` multiplies a column by, given its `balance`.
+/// What `llm.balance` multiplies a column by.
 Expr computeBalance(Expr gain);
 
 /// Rounds to the float type `type`, saturating.

@@ -22,7 +22,10 @@ Value skipWeightViews(Value value);
 /// Whether `value` is a view of an `llm.weight` or of a constant.
 bool isWeight(Value value);
 
-/// The f32 matrix that an `llm.quantize` with a balance rounds.
+/// What an `llm.quantize` or an `llm.assemble` is made from: its operands, or
+/// those of an `llm.balance` that can be applied a few rows at a time.
+OperandRange getMatrixSources(Operation *op);
+/// What `llm.balance` computes, as a `linalg.generic`.
 Value multiplyByBalance(TensorBuilder &b, Value matrix, Value balance);
 
 /// Where a tensor's elements lie in the result of `root`, which is an

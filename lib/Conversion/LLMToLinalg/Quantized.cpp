@@ -123,11 +123,15 @@ static Replacements searchGroups(TensorBuilder &b, Value groups,
   return {{codes, scales, factors}};
 }
 
+static Replacements lowerBalance(TensorBuilder &b, BalanceOp,
+                                 Expanded<BalanceOp> operands) {
+  return {
+      {multiplyByBalance(b, operands.getInput()[0], operands.getGain()[0])}};
+}
+
 static Replacements lowerQuantize(TensorBuilder &b, QuantizeOp op,
                                   Expanded<QuantizeOp> operands) {
   Value input = operands.getInput()[0];
-  if (op.getBalance())
-    input = multiplyByBalance(b, input, operands.getBalance()[0]);
   SchemeAttr scheme = op.getType().getScheme();
   SmallVector<RankedTensorType> types = getStorageTypes(op.getType());
   if (!scheme.isCoded())
@@ -264,6 +268,7 @@ void llm::populateQuantizedPatterns(TypeConverter &converter,
     llvm::append_range(types, getStorageTypes(type));
     return success();
   });
+  addLowering(converter, patterns, lowerBalance);
   addLowering(converter, patterns, lowerQuantize);
   addLowering(converter, patterns, lowerAssemble);
   addLowering(converter, patterns, lowerDequantize);

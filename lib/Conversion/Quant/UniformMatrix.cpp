@@ -42,13 +42,14 @@ static LogicalResult readAll(Value weight, std::vector<T> &numbers) {
 
 /// The matrix that `op` rounds.
 static LogicalResult readInput(QuantizeOp op, std::vector<float> &elements) {
-  if (failed(readAll(op.getInput(), elements)))
+  OperandRange sources = getMatrixSources(op);
+  if (failed(readAll(sources[0], elements)))
     return failure();
-  if (op.getBalance()) {
+  if (sources.size() > 1) {
     auto getFactor = Evaluator::get(
         op.getLoc(), [](Expr gain, Expr) { return computeBalance(gain); });
     std::vector<float> factors;
-    if (failed(getFactor) || failed(readAll(op.getBalance(), factors)))
+    if (failed(getFactor) || failed(readAll(sources[1], factors)))
       return failure();
     for (float &factor : factors)
       factor = (*getFactor)(factor, 0);
@@ -206,7 +207,7 @@ StringRef UniformMatrix::getObstacle(Operation *op) {
     return "its elements are floats";
   if (isa_and_present<FloatType>(scheme.getOffsetType()))
     return "its offsets are not whole numbers of steps";
-  if (!llvm::all_of(op->getOperands(),
+  if (!llvm::all_of(getMatrixSources(op),
                     [](Value part) { return getWeightView(part).has_value(); }))
     return "its scales are not known when compiling";
   return {};

@@ -20,7 +20,7 @@ Value llm::getOrCreateQuantize(Value matrix, SchemeAttr scheme) {
   b.setInsertionPointAfterValue(matrix);
   for (Operation *user : matrix.getUsers()) {
     auto existing = dyn_cast<QuantizeOp>(user);
-    if (!existing || existing.getType() != type || existing.getBalance())
+    if (!existing || existing.getType() != type)
       continue;
     if (user->getIterator() != b.getInsertionPoint())
       user->moveBefore(b.getInsertionBlock(), b.getInsertionPoint());
