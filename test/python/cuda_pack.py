@@ -75,7 +75,7 @@ def digest_sources(*patterns):
 
 
 def write_archive(path, files):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_LZMA) as archive:
         for name, file in files.items():
             archive.write(file, name)
 

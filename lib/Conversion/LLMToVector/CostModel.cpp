@@ -21,8 +21,8 @@ struct Caches {
   int64_t l1, l2;
 };
 
-/// By the start of LLVM's name for the CPU, from the vendors' manuals. The
-/// first match counts.
+/// By the start of LLVM's name for the CPU. The first match counts, and a CPU
+/// with two kinds of cores has the sizes of the smaller.
 constexpr Caches kCaches[] = {
     {"znver5", 48, 1024},         {"znver4", 32, 1024},
     {"znver", 32, 512},           {"skylake-avx512", 32, 1024},
