@@ -184,6 +184,16 @@ Expr llm::magnitude(Expr operand) {
                            : operand.apply<math::AbsIOp>();
 }
 
+Expr llm::shiftRightSigned(Expr operand, int64_t bits) {
+  return operand.apply<arith::ShRSIOp>(Value(operand.like(bits)));
+}
+
+Expr llm::shuffleLanes(Expr vector, int64_t count,
+                       function_ref<int64_t(int64_t)> getSource) {
+  auto mask = llvm::map_to_vector(llvm::seq(count), getSource);
+  return vector.apply<vector::ShuffleOp>(Value(vector), ArrayRef(mask));
+}
+
 Expr llm::ceilDiv(Operand lhs, Operand rhs) {
   auto [left, right] = unify(lhs, rhs);
   return (left + (right - 1)) / right;

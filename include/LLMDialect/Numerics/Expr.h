@@ -98,6 +98,11 @@ Expr maximum(Expr::Operand lhs, Expr::Operand rhs);
 Expr clamp(Expr operand, Expr::Operand low, Expr::Operand high);
 Expr magnitude(Expr operand);
 Expr ceilDiv(Expr::Operand lhs, Expr::Operand rhs);
+/// Shifts right, keeping the sign.
+Expr shiftRightSigned(Expr operand, int64_t bits);
+/// A vector of `count` lanes, of which lane `i` is lane `getSource(i)`.
+Expr shuffleLanes(Expr vector, int64_t count,
+                  function_ref<int64_t(int64_t)> getSource);
 /// `lhs * rhs + addend` on floats, fused where the target can.
 Expr multiplyAdd(Expr::Operand lhs, Expr::Operand rhs, Expr::Operand addend);
 

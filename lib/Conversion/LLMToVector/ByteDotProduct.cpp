@@ -176,8 +176,7 @@ Expr ByteDotProduct::unpackWord(BlockRows &rows, int64_t word) const {
     return rows.loadQuad(word);
   if (word < list.offsetFactors) {
     Expr twice = rows.loadFactorPair(word - list.factors, /*isTwice=*/true);
-    return hasQuads ? twice.apply<arith::ShRSIOp>(Value(twice.like(16)))
-                    : twice;
+    return hasQuads ? shiftRightSigned(twice, 16) : twice;
   }
   if (word < list.scale)
     return rows.loadFactorPair(getSpans() + (word - list.offsetFactors) * 2,

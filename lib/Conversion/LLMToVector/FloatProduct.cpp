@@ -222,7 +222,8 @@ public:
           Expr pair = word * 2 + half;
           Expr two = (inputs + pair * 8).loadAs(b.getF32Type(), 2);
           sum = multiplyAdd(
-              shuffle(two, kPairLanes, [](int64_t lane) { return lane % 2; }),
+              shuffleLanes(two, kPairLanes,
+                           [](int64_t lane) { return lane % 2; }),
               (staged + pair * kPairLanes).load(kPairLanes).toF32(), sum);
         }
         return partial;
@@ -250,18 +251,15 @@ public:
 private:
   static constexpr int64_t kWordBytes = kRows * 4, kPairLanes = 2 * kRows;
 
-  static Expr shuffle(Expr vector, int64_t lanes,
-                      function_ref<int64_t(int64_t)> getSource) {
-    auto mask = llvm::map_to_vector(llvm::seq(lanes), getSource);
-    return vector.apply<vector::ShuffleOp>(Value(vector), ArrayRef(mask));
-  }
   static Expr takeMember(Expr pairs, int64_t member) {
-    return shuffle(pairs, kRows, [&](int64_t row) { return 2 * row + member; });
+    return shuffleLanes(pairs, kRows,
+                        [&](int64_t row) { return 2 * row + member; });
   }
 
   Expr arrange(Expr inputs) const override {
-    return shuffle(inputs, cast<VectorType>(inputs.getType()).getNumElements(),
-                   [](int64_t i) { return i / 4 * 4 + i % 2 * 2 + i / 2 % 2; });
+    return shuffleLanes(
+        inputs, cast<VectorType>(inputs.getType()).getNumElements(),
+        [](int64_t i) { return i / 4 * 4 + i % 2 * 2 + i / 2 % 2; });
   }
 
   /// With a bit less of exponent than an f16, a code reads 2^8 times too small.
@@ -276,7 +274,7 @@ private:
   Exprs loadPairs(KernelBuilder &b, Pointer block, Expr word) const {
     auto toF16 = [&](Expr high) {
       if (isE4M3())
-        high = high.apply<arith::ShRSIOp>(Value(high.like(1))) & ~0x4000;
+        high = shiftRightSigned(high, 1) & ~0x4000;
       return high.bitcast(b.getF16Type());
     };
     Expr lanes = (block + word * kWordBytes).loadAs(b.getI16Type(), kPairLanes);

@@ -2,14 +2,8 @@
 
 #include "Int8Heads.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-
 using namespace mlir;
 using namespace mlir::llm;
-
-static Expr shuffle(Expr vector, ArrayRef<int64_t> lanes) {
-  return vector.apply<vector::ShuffleOp>(Value(vector), lanes);
-}
 
 static Expr findAbsMax(KernelBuilder &b, Pointer head, int64_t size) {
   auto update = [&](Expr first, Exprs max) -> Exprs {
@@ -30,8 +24,9 @@ Exprs llm::sumGroups(KernelBuilder &b, Int8Page page,
          first < std::min(span + Int8Page::kSpan, size); first += kLanes)
       sum = sum + getTerms(b.index(first));
     Expr quad = foldLanes(sum, 4, std::plus<Expr>());
-    Expr even = shuffle(quad, {0, 2});
-    sums.push_back(even + shuffle(quad, {1, 3}));
+    Expr even = shuffleLanes(quad, 2, [](int64_t i) { return 2 * i; });
+    sums.push_back(even +
+                   shuffleLanes(quad, 2, [](int64_t i) { return 2 * i + 1; }));
   }
   return sums;
 }
@@ -43,10 +38,9 @@ void llm::rotateHead(KernelBuilder &b, Int8Page page, Pointer head,
   b.loop(0, size, kLanes, [&](Expr first) {
     Expr elements = (head + first).load(kLanes).toF32();
     for (int64_t distance = 1; distance < kLanes; distance *= 2) {
-      auto partners = llvm::map_to_vector(
-          llvm::seq(kLanes), [&](int64_t lane) { return lane ^ distance; });
-      elements = computeButterfly(elements, shuffle(elements, partners), lanes,
-                                  distance);
+      Expr partners = shuffleLanes(
+          elements, kLanes, [&](int64_t lane) { return lane ^ distance; });
+      elements = computeButterfly(elements, partners, lanes, distance);
     }
     (rotated + first).store(elements);
   });

@@ -47,10 +47,6 @@ Affine BlockRows::loadAffine(int64_t span) {
   return affine;
 }
 
-static Expr shiftRight(Expr value, int64_t bits) {
-  return value.apply<arith::ShRSIOp>(Value(value.like(bits)));
-}
-
 /// Bytes `low` and `high` of each word of `quads`, as its two i16.
 static Expr widenFactors(Expr quads, int64_t low, int64_t high, Type factor) {
   Builder &b = quads.getBuilder();
@@ -66,7 +62,7 @@ static Expr widenFactors(Expr quads, int64_t low, int64_t high, Type factor) {
           .bitcast(b.getI16Type());
   if (isSigned) {
     int64_t spare = 8 - factor.getIntOrFloatBitWidth();
-    pairs = shiftRight(pairs << spare, 8 + spare);
+    pairs = shiftRightSigned(pairs << spare, 8 + spare);
   }
   return pairs.bitcast(b.getI32Type());
 }
@@ -85,7 +81,7 @@ Expr BlockRows::loadFactorPair(int64_t index, bool isTwice) {
   Expr stored = loadField(layout.getFactorWordOffset(word), b.getI16Type())
                     .zeroExtend(b.getI32Type());
   Expr halves = (stored | stored << 16).bitcast(b.getI16Type());
-  return shiftRight(halves << (16 - (place + 1) * bits), 16 - bits)
+  return shiftRightSigned(halves << (16 - (place + 1) * bits), 16 - bits)
       .bitcast(b.getI32Type());
 }
 

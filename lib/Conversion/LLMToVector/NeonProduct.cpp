@@ -333,8 +333,7 @@ Exprs NeonProduct::addSearchedBlock(KernelBuilder &b, Pointer block,
       Expr words =
           (block + (layout.getFactorWordOffset(span / kPerWord) + 2 * row))
               .loadAs(layout.getFactorWordType(), 2 * kWidth);
-      Expr factors = (words << (11 - span % kPerWord * 5))
-                         .apply<arith::ShRSIOp>(Value(words.like(11)));
+      Expr factors = shiftRightSigned(words << (11 - span % kPerWord * 5), 11);
       factors = pin(factors, kNeonRegister).to(i32);
       for (int64_t half : {0, 1}) {
         int64_t i = row / kWidth + half;

@@ -70,16 +70,13 @@ FailureOr<AttentionTiles> AttentionTiles::get(AttentionOp op) {
   return tiles;
 }
 
-/// How many rows of `kLanes` sums fit in registers beside `spare` operands.
-static int64_t countRegisterRows(MachineAttr cpu, int64_t spare) {
+/// How many of attention's rows of `kLanes` sums fit in registers.
+static int64_t countFloatRows(MachineAttr cpu) {
+  // Arm takes no operand from memory, and loads several ahead.
+  int64_t spare = cpu.hasFeature("neon") ? 8 : 2;
   int64_t perRow = kLanes / getRegisterLanes(cpu);
   return std::clamp<int64_t>((getRegisterCount(cpu) - spare) / perRow - 1, 1,
                              6);
-}
-
-static int64_t countFloatRows(MachineAttr cpu) {
-  // Arm takes no operand from memory, and loads several ahead.
-  return countRegisterRows(cpu, cpu.hasFeature("neon") ? 8 : 2);
 }
 
 namespace {

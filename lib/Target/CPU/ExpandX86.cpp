@@ -10,7 +10,6 @@
 #include "LLMDialect/Numerics/Expr.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
 using namespace mlir::llm;
@@ -19,20 +18,14 @@ static int64_t countLanes(Expr vector) {
   return cast<VectorType>(vector.getType()).getNumElements();
 }
 
-static Expr shuffle(Expr vector, int64_t lanes,
-                    function_ref<int64_t(int64_t)> getSource) {
-  auto mask = llvm::map_to_vector(llvm::seq(lanes), getSource);
-  return vector.apply<vector::ShuffleOp>(Value(vector), ArrayRef(mask));
-}
-
 /// The i32 sums of the products of each `count` adjacent lanes.
 static Expr addProducts(Expr lhs, bool isSigned, Expr rhs, int64_t count) {
   Type i32 = lhs.getBuilder().getI32Type();
   Expr products = isSigned ? lhs.to(i32) : lhs.zeroExtend(i32), sum;
   products = products * rhs.to(i32);
   for (int64_t i = 0; i < count; ++i) {
-    Expr part = shuffle(products, countLanes(products) / count,
-                        [&](int64_t lane) { return lane * count + i; });
+    Expr part = shuffleLanes(products, countLanes(products) / count,
+                             [&](int64_t lane) { return lane * count + i; });
     sum = sum ? sum + part : part;
   }
   return sum;
@@ -57,8 +50,8 @@ static Expr expandPsignb(ArrayRef<Expr> x) { return x[0] * clamp(x[1], -1, 1); }
 static Expr expandPshufb(ArrayRef<Expr> x) {
   Expr result = x[0].like(0), index = x[1] & (INT8_MIN | 15);
   for (int64_t i = 0; i < 16; ++i) {
-    Expr entry = shuffle(x[0], countLanes(x[0]),
-                         [&](int64_t lane) { return lane / 16 * 16 + i; });
+    Expr entry = shuffleLanes(x[0], countLanes(x[0]),
+                              [&](int64_t lane) { return lane / 16 * 16 + i; });
     result = select(equal(index, i), entry, result);
   }
   return result;
